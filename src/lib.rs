@@ -1,0 +1,5 @@
+//! Gives an AI coding agent its own contained account. `docs/architecture.md` is the map.
+
+pub mod gateway;
+pub mod git;
+pub mod run;

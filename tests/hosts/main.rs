@@ -1,0 +1,9 @@
+//! Tests on throwaway hosts, judged by what each user can really do there. They need root.
+
+mod engine;
+mod gateway;
+mod git;
+mod run;
+mod support;
+mod trees;
+mod walls;
