@@ -1,0 +1,50 @@
+//! A plan as checks: each change that apply would make is something that has drifted.
+
+use anyhow::Result;
+
+use super::Check;
+use crate::engine::{Change, Ledger, Plan};
+use crate::policy::Desired;
+
+const FIX: &str = "provision apply";
+
+/// `describe` puts a change into a line.
+pub fn checks(
+    plan: &Plan,
+    desired: &Desired,
+    ledger: &Ledger,
+    describe: fn(&Change) -> Result<String>,
+) -> Result<Vec<Check>> {
+    let mut checks = Vec::new();
+    for feature in crate::policy::FEATURES.iter().map(|it| it.name) {
+        let has_wants = desired.wants.iter().any(|want| want.feature == feature);
+        let drifted = plan.changes.iter().any(|change| change.want.feature == feature);
+        // Homes are wanted only when they are wrong.
+        if (has_wants || feature == "homes") && !drifted {
+            checks.push(Check::pass(format!("drift.{feature}"), "as the profile says"));
+        }
+    }
+    for change in &plan.changes {
+        checks.push(Check::fail(format!("drift.{}", change.id()), describe(change)?, FIX));
+    }
+    for reload in &plan.owed {
+        checks.push(Check::fail(
+            "drift.reload",
+            format!("an earlier apply has yet to {reload}"),
+            FIX,
+        ));
+    }
+    if ledger.interrupted().is_some() {
+        checks.push(Check::fail(
+            "drift.interrupted",
+            "the last apply or undo did not finish",
+            "provision apply, or provision undo",
+        ));
+    }
+    if !desired.waiting.is_empty() {
+        let detail =
+            format!("no systemd runs, so these have not started: {}", desired.waiting.join(", "));
+        checks.push(Check::unknown("drift.units", detail, "boot the machine with systemd"));
+    }
+    Ok(checks)
+}

@@ -1,0 +1,70 @@
+//! `provision apply`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+
+use super::converge::{Consent, converge};
+use super::survey::{Survey, mention_interruption};
+use super::{ProfileOption, tell};
+use crate::engine::{Lock, Plan, Purpose, SavedPlan};
+use crate::render::style::{BOLD, PLAIN, paint, wrap};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    profile: ProfileOption,
+    /// Do exactly what `plan --out` saved, or refuse if the machine has changed since
+    #[arg(long, value_name = "PLAN", conflicts_with = "profile")]
+    plan: Option<PathBuf>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let asked = arguments.profile.profile.as_deref();
+    Survey::check_profile_then_become_root(asked, "change accounts, sudoers and the firewall")?;
+    let _lock = Lock::take()?;
+    let read_saved = |path: &PathBuf| {
+        let parsed =
+            std::fs::read(path).map_err(Into::into).and_then(|bytes| SavedPlan::parse(&bytes));
+        parsed.with_context(|| format!("cannot use {}", path.display()))
+    };
+    let saved = arguments.plan.as_ref().map(read_saved).transpose()?;
+    let (profile, owner) =
+        saved.as_ref().map_or((asked, None), |it| (it.profile.as_deref(), Some(&*it.owner)));
+
+    let survey = Survey::take(profile, owner)?;
+    mention_interruption(&survey.ledger, false);
+    if let Some(obstacle) = survey.desired.obstacles.first() {
+        bail!("{obstacle}\nnothing was changed");
+    }
+    let reading = survey.reading()?;
+    saved.iter().try_for_each(|saved| saved.check(&reading))?;
+    let read = (!arguments.consent.yes).then(|| reading.fingerprints());
+    let mut plan = survey.plan(reading)?;
+    saved.iter().try_for_each(|saved| saved.narrow(&mut plan))?;
+
+    let still_true =
+        || Survey::take(profile, owner)?.reading()?.check_same_as(&read.unwrap_or_default());
+    let purpose = Purpose::Apply { profile: survey.cx.source.name() };
+    if converge(&survey.view(&plan)?, purpose, &survey.ledger, &arguments.consent, still_true)? {
+        tell(&next_steps(&survey, &plan));
+    }
+    Ok(())
+}
+
+fn next_steps(survey: &Survey, plan: &Plan) -> String {
+    let changed =
+        |feature: &str| plan.changes.iter().any(|it| it.want.feature == feature && !it.retires);
+    let from_features = survey.desired.next_steps.iter().filter(|(feature, _)| changed(feature));
+    let mut steps: Vec<_> = from_features.map(|(_, text)| text.as_str()).collect();
+    if survey.cx.agents.iter().any(|agent| !agent.exists) {
+        steps.push("provision shell    opens a shell as the agent");
+    }
+    steps.push("provision audit    tries each wall");
+    steps.push("provision undo     reverses this apply");
+    let steps: String = steps.iter().map(|text| wrap(PLAIN, "  * ", text)).collect();
+    format!("\n{}\n{steps}", paint(BOLD, "Next"))
+}

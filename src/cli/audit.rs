@@ -1,0 +1,56 @@
+//! `provision audit`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use super::survey::{Survey, mention_interruption};
+use super::{FOUND_SOMETHING, ProfileOption, show, show_json};
+use crate::audit::{self, Status};
+use crate::engine::Lock;
+use crate::render;
+
+const COULD_NOT_CHECK: u8 = 4;
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    profile: ProfileOption,
+    /// Short for --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// Describe the checks that pass, too
+    #[arg(short, long)]
+    verbose: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Prometheus,
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let profile = arguments.profile.profile.as_deref();
+    Survey::check_profile_then_become_root(profile, "try the walls as each agent")?;
+    let survey = Survey::take(profile, None)?;
+    mention_interruption(&survey.ledger, Lock::holder().is_some());
+    let plan = survey.reading()?.plan()?;
+    let mut checks =
+        audit::drift::checks(&plan, &survey.desired, &survey.ledger, render::plan::drift)?;
+    checks.extend(audit::probe(&survey.cx));
+    match if arguments.json { Format::Json } else { arguments.format } {
+        Format::Text => show(&render::audit::text(&checks, arguments.verbose)),
+        Format::Json => show_json(&render::audit::json(&checks)),
+        Format::Prometheus => show(&render::audit::prometheus(&checks, jiff::Timestamp::now())),
+    }?;
+    Ok(match checks.iter().map(|check| check.status).max() {
+        Some(Status::Fail) => FOUND_SOMETHING.into(),
+        Some(Status::Unknown) => COULD_NOT_CHECK.into(),
+        _ => ExitCode::SUCCESS,
+    })
+}

@@ -1,0 +1,16 @@
+//! Not written yet.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+pub fn run(command: Command) -> Result<ExitCode> {
+    match command {}
+}
+
+pub fn by_name(_: &str) -> Option<ExitCode> {
+    None
+}

@@ -1,0 +1,136 @@
+//! Arguments to one call, and its result to an exit status.
+
+mod apply;
+mod audit;
+mod converge;
+mod gateway;
+mod git;
+mod init;
+mod plan;
+mod root;
+mod run;
+mod shell;
+mod survey;
+mod trees;
+mod undo;
+mod walls;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::profile::Profile;
+use crate::render::style;
+
+/// The exit status for drift, a wall that gave way, a secret, or a missing canary.
+const FOUND_SOMETHING: u8 = 3;
+
+/// Gives an AI coding agent its own contained account, and proves that the walls hold.
+#[derive(Parser)]
+#[command(name = "provision", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show every change as a diff, and change nothing
+    Plan(plan::Arguments),
+    /// Show the diff, ask, and make the changes
+    Apply(apply::Arguments),
+    /// Report drift, and try each wall as the agent
+    Audit(audit::Arguments),
+    /// Reverse the last apply, or all of them, diff first
+    Undo(undo::Arguments),
+    /// List the applies that undo can reverse
+    History,
+    /// Print a commented profile, filled in for this machine
+    Init(init::Arguments),
+    /// Open a login shell as an agent
+    Shell(shell::Arguments),
+    #[command(flatten)]
+    Run(run::Command),
+    #[command(flatten)]
+    Walls(walls::Command),
+    #[command(flatten)]
+    Trees(trees::Command),
+    #[command(flatten)]
+    Git(git::Command),
+    #[command(flatten)]
+    Gateway(gateway::Command),
+    /// Print the JSON Schema of the profile, for editors
+    Schema,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
+}
+
+#[derive(Args)]
+struct ProfileOption {
+    /// The profile [default: /etc/provision/profile.yaml, else the built-in one]
+    #[arg(short, long, value_name = "FILE")]
+    profile: Option<PathBuf>,
+}
+
+pub fn main() -> ExitCode {
+    // Git starts this program under other names, and must not wait for the parser.
+    let called = std::env::args_os().next().unwrap_or_default();
+    let name = Path::new(&called).file_name().and_then(|it| it.to_str());
+    name.and_then(git::by_name).unwrap_or_else(|| exit_status(dispatch(Cli::parse().command)))
+}
+
+/// Prints an error, if there is one.
+fn exit_status(result: Result<ExitCode>) -> ExitCode {
+    result.unwrap_or_else(|error| {
+        tell(&style::error(&error));
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Plan(arguments) => plan::run(&arguments)?,
+        Command::Apply(arguments) => apply::run(&arguments)?,
+        Command::Audit(arguments) => return audit::run(&arguments),
+        Command::Undo(arguments) => undo::run(&arguments)?,
+        Command::History => undo::history()?,
+        Command::Init(arguments) => init::run(&arguments)?,
+        Command::Shell(arguments) => shell::run(&arguments)?,
+        Command::Run(command) => return run::run(command),
+        Command::Walls(command) => return walls::run(command),
+        Command::Trees(command) => return trees::run(command),
+        Command::Git(command) => return git::run(command),
+        Command::Gateway(command) => return gateway::run(command),
+        Command::Schema => show_json(&schemars::schema_for!(Profile))?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "provision", &mut script);
+            show(&String::from_utf8(script)?)?;
+        }
+        Command::ManPages { folder } => clap_mangen::generate_to(Cli::command(), folder)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes a result to standard output. A reader that has left, as `head` does, is no error.
+fn show(text: &str) -> Result<()> {
+    match anstream::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
+}
+
+fn show_json(value: &impl serde::Serialize) -> Result<()> {
+    show(&(serde_json::to_string_pretty(value)? + "\n"))
+}
+
+/// Writes a line to standard error. A terminal that has gone must not stop a step half way.
+fn tell(line: &str) {
+    _ = writeln!(anstream::stderr(), "{}", line.trim_end_matches('\n'));
+}

@@ -1,0 +1,30 @@
+//! Becoming root, and acting for whoever did.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::host::accounts::Account;
+
+/// Returns if this is root. Otherwise says why root is needed, and runs again through sudo.
+pub fn require(to: &str) -> Result<()> {
+    if rustix::process::geteuid().is_root() {
+        // What we make must not depend on the caller's umask.
+        rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+        return Ok(());
+    }
+    super::tell(&format!("provision needs root to {to}, so it runs again through sudo."));
+    let mut sudo = Command::new("sudo");
+    let error =
+        sudo.arg("--").arg(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
+    Err(error).context("cannot run sudo\nrun this command as root")
+}
+
+/// Does `work` with the rights of whoever ran sudo, so that a file they name is theirs.
+pub fn as_caller<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
+    match std::env::var("SUDO_USER").ok().map(|name| Account::named(&name)).transpose()?.flatten() {
+        Some(caller) => caller.acting(work),
+        None => Ok(work()),
+    }
+}

@@ -1,0 +1,112 @@
+//! The way from a profile to a plan, which plan, apply and audit share.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::engine::{Ledger, Note, Plan, Purpose, Reading};
+use crate::host::facts::Facts;
+use crate::host::systemd::Init;
+use crate::policy::{self, Context, Desired, History};
+use crate::profile::Source;
+use crate::render::plan::View;
+use crate::render::style::{YELLOW, wrap};
+use crate::resource::{Reload, Unit};
+
+pub struct Survey {
+    pub cx: Context,
+    pub desired: Desired,
+    pub ledger: Ledger,
+}
+
+impl Survey {
+    /// Finds a mistake in the profile before asking for a password, if the caller can read it.
+    pub fn check_profile_then_become_root(profile: Option<&Path>, to: &str) -> Result<()> {
+        let is_root = rustix::process::geteuid().is_root();
+        if !is_root
+            && profile.is_some_and(Path::is_file)
+            && let Ok(source) = Source::choose(profile)
+        {
+            source.parse()?;
+        }
+        super::root::require(to)
+    }
+
+    pub fn take(profile: Option<&Path>, owner: Option<&str>) -> Result<Self> {
+        let source = Source::choose(profile)?;
+        let parsed = source.parse()?;
+        let ledger = Ledger::read()?;
+        let history = History { ours: ledger.ids(), ever: ledger.ids_ever() };
+        let settle = || {
+            let cx = Context::new(source.clone(), parsed, owner, Facts::read()?, history)?;
+            let desired = policy::desired(&cx)?;
+            Ok(Self { cx, desired, ledger })
+        };
+        settle().map_err(|error| source.explain(error))
+    }
+
+    pub fn reading(&self) -> Result<Reading<'_>> {
+        Reading::toward(&self.desired.wants, &self.desired.kept, &self.ledger, &self.cx.facts)
+    }
+
+    pub fn plan(&self, reading: Reading) -> Result<Plan> {
+        let mut plan = reading.plan()?;
+        let note = |feature: &str, text: String| Note { feature: feature.into(), text };
+        let Desired { notes, obstacles, waiting, .. } = &self.desired;
+        plan.notes.splice(..0, notes.iter().map(|(feature, text)| note(feature, text.clone())));
+        plan.notes.extend(
+            obstacles.iter().map(|text| note("provision", format!("Apply cannot start: {text}"))),
+        );
+        if !waiting.is_empty() {
+            let text = format!(
+                "No systemd runs here, so these wait for the next boot: {}.",
+                waiting.join(", ")
+            );
+            plan.notes.push(note("provision", text));
+        }
+        Ok(plan)
+    }
+
+    pub fn view<'a>(&self, plan: &'a Plan) -> Result<View<'a>> {
+        view(
+            format!("Plan for {}, from {}", self.cx.owner.name, self.cx.source.name()),
+            plan,
+            &self.cx.facts,
+        )
+    }
+}
+
+pub fn view<'a>(title: String, plan: &'a Plan, facts: &Facts) -> Result<View<'a>> {
+    let stops = |unit: &Unit| {
+        plan.changes.iter().any(|it| it.id() == unit.to_string() && it.want.after.is_absent())
+    };
+    let mut reloads = Vec::new();
+    for reload in plan.reloads().into_iter().filter(|_| facts.init == Init::Systemd) {
+        match reload {
+            Reload::Restart(unit) if !unit.runs(facts)? || stops(unit) => {}
+            _ => reloads.push(reload),
+        }
+    }
+    let features = policy::FEATURES.iter().map(|it| (it.name, it.headline)).collect();
+    Ok(View { plan, title, features, reloads })
+}
+
+/// Says so if the last run did not end, unless that is because it is going on now.
+pub fn mention_interruption(ledger: &Ledger, running: bool) {
+    let Some(run) = ledger.interrupted() else { return };
+    let last = run.changes().last().map_or("its start".into(), |change| change.id());
+    let (verb, advice) = match &run.purpose {
+        Purpose::Apply { profile } => (
+            "apply",
+            format!(
+                "`provision apply` with {profile} finishes it, and `provision undo` reverses it."
+            ),
+        ),
+        Purpose::Undo { .. } => ("undo", "`provision undo` finishes it.".into()),
+    };
+    let text = match running {
+        true => format!("An {verb} is running now."),
+        false => format!("The last {verb} was interrupted at {last}. {advice}"),
+    };
+    super::tell(&wrap(YELLOW, "", &text));
+}

@@ -1,0 +1,65 @@
+//! `provision undo` and `provision history`
+
+use anyhow::Result;
+use clap::Args;
+
+use super::converge::{Consent, converge};
+use super::survey::{mention_interruption, view};
+use super::{root, show, tell};
+use crate::engine::{Ledger, Lock, Purpose, Reach, Reading};
+use crate::host::facts::Facts;
+use crate::host::text::{count, printable};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Reverse every apply
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+const NO_APPLIES: &str = "There is no apply to undo.";
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    root::require("put the machine back")?;
+    let _lock = Lock::take()?;
+    let (ledger, facts) = (Ledger::read()?, Facts::read()?);
+    mention_interruption(&ledger, false);
+    let reach = if arguments.all { Reach::All } else { Reach::Last };
+    let applies = ledger.undoable(reach);
+    let title = match applies[..] {
+        [] if ledger.interrupted().is_none() => return Ok(tell(NO_APPLIES)),
+        [number] => format!("Undo of apply {number}"),
+        _ => format!("Undo of {} applies", applies.len()),
+    };
+    let reading = Reading::back(reach, &ledger, &facts)?;
+    let read = reading.fingerprints();
+    let plan = reading.plan()?;
+    let still_true = || Reading::back(reach, &ledger, &Facts::read()?)?.check_same_as(&read);
+    let mut view = view(title, &plan, &facts)?;
+    // The headlines say what a feature gives, which is not what is happening here.
+    view.features.iter_mut().for_each(|(_, headline)| *headline = "");
+    converge(&view, Purpose::Undo { applies }, &ledger, &arguments.consent, still_true).map(drop)
+}
+
+pub fn history() -> Result<()> {
+    root::require("read the journals")?;
+    let ledger = Ledger::read()?;
+    mention_interruption(&ledger, Lock::holder().is_some());
+    let applies = ledger.applies();
+    if applies.is_empty() {
+        tell(NO_APPLIES);
+    }
+    let zone = jiff::tz::TimeZone::system();
+    let mut lines = String::new();
+    for run in applies {
+        let Purpose::Apply { profile } = &run.purpose else { continue };
+        let time = run.time.to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M:%S");
+        let state = if run.finished { "" } else { " (interrupted)" };
+        let changes = count(run.changes().count(), "change");
+        lines +=
+            &format!("{:<3} {time}  {changes:>11}  {}{state}\n", run.number, printable(profile));
+    }
+    show(&lines)
+}

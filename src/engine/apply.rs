@@ -1,0 +1,103 @@
+//! Carries out a plan, a journalled step at a time.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use super::journal::{FORMAT, Journal, Record};
+use super::{Change, Ledger, Plan, Purpose};
+use crate::resource::{Phase, Reload, Resource, Step};
+
+/// The caller's view of a run, and its say in it.
+pub trait Progress {
+    fn begins(&mut self, change: &Change);
+    fn says(&mut self, message: &str);
+    /// Asked between steps.
+    fn should_stop(&self) -> bool;
+    /// A reload that may not run now stays owed.
+    fn allows(&mut self, reload: &Reload) -> bool;
+}
+
+struct Execution<'a> {
+    journal: Journal,
+    folder: PathBuf,
+    kept: PathBuf,
+    owed: Vec<Reload>,
+    progress: &'a mut dyn Progress,
+}
+
+pub fn execute(
+    plan: &Plan,
+    purpose: Purpose,
+    ledger: &Ledger,
+    progress: &mut dyn Progress,
+) -> Result<()> {
+    let (number, begun) = ledger.run_for(&purpose);
+    let (folder, kept) = (ledger.folder_of("runs", number), ledger.folder_of("kept", number));
+    let mut journal = Journal::open(&folder)?;
+    if !begun {
+        journal.commit(&Record::Begin { format: FORMAT, time: jiff::Timestamp::now(), purpose })?;
+    }
+    let mut run = Execution { journal, folder, kept, owed: plan.owed.clone(), progress };
+    let mut reached = Phase::Base;
+    for change in &plan.changes {
+        let phase = change.want.phase;
+        if !change.retires {
+            // Walls are in force before accounts exist. Restarts come before starts, so that a
+            // new unit starts once.
+            if reached <= Phase::Walls && phase > Phase::Walls {
+                run.reload(|it| !matches!(it, Reload::Restart(_)))?;
+            }
+            if phase == Phase::Units {
+                run.reload(|_| true)?;
+            } else if matches!(change.want.resource, Resource::Unit(_)) {
+                run.reload(|it| *it == Reload::Systemd)?;
+            }
+            reached = phase;
+        } else if !change.comes_down_first() && reached < Phase::Units {
+            // What stays has been restarted before the files that it used to run from go.
+            run.reload(|_| true)?;
+            reached = Phase::Units;
+        }
+        run.step(change)?;
+    }
+    run.reload(|_| true)?;
+    plan.forgotten.iter().try_for_each(|id| run.journal.add(&Record::Forgot(id.clone())))?;
+    run.journal.commit(&Record::End)
+}
+
+impl Execution<'_> {
+    fn step(&mut self, change: &Change) -> Result<()> {
+        ensure!(!self.progress.should_stop(), "stopped between steps, as asked");
+        self.journal.commit(&Record::Step(Box::new(change.clone())))?;
+        for reload in &change.want.reloads {
+            if !self.owed.contains(reload) {
+                self.owed.push(reload.clone());
+            }
+        }
+        self.progress.begins(change);
+        let (folder, kept) = (self.folder.clone(), self.kept.clone());
+        let mut step = Step { folder, kept, conflict: change.conflict, said: Vec::new() };
+        let written = change.want.resource.write(&change.states(), &mut step);
+        step.said.iter().for_each(|message| self.progress.says(message));
+        let id = change.id();
+        if written.is_ok() {
+            return self.journal.add(&Record::Done(id));
+        }
+        // The step's own error says more than a failure to record it would.
+        _ = self.journal.commit(&Record::Failed(id.clone()));
+        written.with_context(|| format!("cannot write {id}"))
+    }
+
+    fn reload(&mut self, due: impl Fn(&Reload) -> bool) -> Result<()> {
+        let mut due: Vec<_> = self.owed.extract_if(.., |it| due(it)).collect();
+        due.sort_by_key(|reload| *reload != Reload::Systemd);
+        for reload in due {
+            if self.progress.allows(&reload) {
+                reload.run().with_context(|| format!("cannot {reload}"))?;
+                self.journal.add(&Record::Reloaded(reload))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! A change as data. The diff, the JSON, the saved plan and the journal are views of it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::resource::{Between, Phase, Reload, State, Want};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub want: Want,
+    pub before: State,
+    /// It goes back to how we first found it, and stops being ours.
+    pub retires: bool,
+    /// Someone changed it after we wrote it.
+    pub conflict: bool,
+    /// What the two states cannot show, such as a tree's counts.
+    pub work: Vec<String>,
+    /// The side logs of the applies that this reverses.
+    #[serde(skip)]
+    pub reverses: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Create,
+    Update,
+    Remove,
+}
+
+impl Change {
+    pub fn id(&self) -> String {
+        self.want.resource.id()
+    }
+
+    pub fn action(&self) -> Action {
+        match (self.before.is_absent(), self.want.after.is_absent()) {
+            (_, true) => Action::Remove,
+            (true, false) => Action::Create,
+            (false, false) => Action::Update,
+        }
+    }
+
+    pub fn states(&self) -> Between<'_> {
+        Between { before: &self.before, after: &self.want.after, reverses: &self.reverses }
+    }
+
+    /// Whether it comes ahead of everything that goes up. Walls, and what they stand on, come down
+    /// after everything instead.
+    pub(super) fn comes_down_first(&self) -> bool {
+        self.retires && self.want.phase > Phase::Walls
+    }
+}
+
+/// Something to know about a feature that is not a change.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Note {
+    pub feature: String,
+    pub text: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// In the order in which they will be made.
+    pub changes: Vec<Change>,
+    /// Those that an earlier run still owes.
+    pub owed: Vec<Reload>,
+    pub notes: Vec<Note>,
+    /// Ids that are no longer wanted and already as we found them.
+    pub(super) forgotten: Vec<String>,
+}
+
+impl Plan {
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.owed.is_empty()
+    }
+
+    /// Every reload, once.
+    pub fn reloads(&self) -> Vec<&Reload> {
+        let mut reloads = Vec::new();
+        for reload in self.owed.iter().chain(self.changes.iter().flat_map(|it| &it.want.reloads)) {
+            if !reloads.contains(&reload) {
+                reloads.push(reload);
+            }
+        }
+        reloads
+    }
+}

@@ -1,0 +1,205 @@
+//! What the journals add up to: which resources are ours, and how each was found.
+//!
+//! It never says what the machine is like now. That is always read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::Change;
+use super::journal::{self, Purpose, Record};
+use crate::host::files::if_found;
+use crate::resource::{Reload, State, Want};
+
+const STATE_DIR: &str = "/var/lib/provision";
+
+/// One apply or undo. An apply that finishes an interrupted one is part of the same run.
+pub struct Run {
+    pub number: u32,
+    pub time: Timestamp,
+    pub purpose: Purpose,
+    pub finished: bool,
+    pub(super) folder: PathBuf,
+    records: Vec<Record>,
+}
+
+impl Run {
+    pub fn changes(&self) -> impl DoubleEndedIterator<Item = &Change> {
+        self.records.iter().filter_map(|record| match record {
+            Record::Step(change) => Some(&**change),
+            _ => None,
+        })
+    }
+}
+
+/// A resource that some applies wrote.
+pub(super) struct Entry {
+    /// How the first of them found it.
+    pub original: State,
+    /// What the last of them made it.
+    pub last: Want,
+    /// When it was first written, so that a folder comes before what is in it.
+    pub rank: usize,
+    pub folders: Vec<PathBuf>,
+}
+
+pub(super) type Entries = BTreeMap<String, Entry>;
+
+/// Whether a resource that was taken away stays among the entries.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Retired {
+    Dropped,
+    Included,
+}
+
+pub(super) fn entries<'a>(applies: impl IntoIterator<Item = &'a Run>, retired: Retired) -> Entries {
+    let mut entries = Entries::new();
+    let mut retiring = None;
+    let records = applies.into_iter().flat_map(|run| run.records.iter().map(move |it| (run, it)));
+    for (rank, (run, record)) in records.enumerate() {
+        match record {
+            Record::Step(change) => {
+                retiring = change.retires.then(|| change.id());
+                let entry = entries.entry(change.id()).or_insert_with(|| Entry {
+                    original: change.before.clone(),
+                    last: change.want.clone(),
+                    rank,
+                    folders: Vec::new(),
+                });
+                entry.last = change.want.clone();
+                if entry.folders.last() != Some(&run.folder) {
+                    entry.folders.push(run.folder.clone());
+                }
+            }
+            _ if retired == Retired::Included => {}
+            Record::Done(id) if retiring.as_ref() == Some(id) => _ = entries.remove(id),
+            Record::Forgot(id) => _ = entries.remove(id),
+            _ => {}
+        }
+    }
+    entries
+}
+
+pub struct Ledger {
+    folder: PathBuf,
+    runs: Vec<Run>,
+    pub(super) ours: Entries,
+    /// Steps that began and did not finish, which may have left anything between their states.
+    pub(super) torn: BTreeSet<String>,
+    pub(super) owed: Vec<Reload>,
+}
+
+impl Ledger {
+    pub fn read() -> Result<Self> {
+        Self::read_in(Path::new(STATE_DIR))
+    }
+
+    pub fn read_in(folder: &Path) -> Result<Self> {
+        let mut ledger = Self {
+            folder: folder.into(),
+            runs: read_runs(&folder.join("runs"))?,
+            ours: Entries::new(),
+            torn: BTreeSet::new(),
+            owed: Vec::new(),
+        };
+        ledger.ours = entries(ledger.applies(), Retired::Dropped);
+        for record in ledger.runs.iter().flat_map(|run| &run.records) {
+            match record {
+                Record::Step(change) => {
+                    ledger.torn.insert(change.id());
+                    let new = change.want.reloads.iter().filter(|it| !ledger.owed.contains(it));
+                    ledger.owed.extend(new.cloned().collect::<Vec<_>>());
+                }
+                Record::Done(id) => _ = ledger.torn.remove(id),
+                Record::Reloaded(reload) => ledger.owed.retain(|it| it != reload),
+                _ => {}
+            }
+        }
+        Ok(ledger)
+    }
+
+    /// The applies that undo can reverse, oldest first.
+    pub fn applies(&self) -> Vec<&Run> {
+        let mut applies: Vec<&Run> = Vec::new();
+        for run in &self.runs {
+            match &run.purpose {
+                Purpose::Apply { .. } if run.changes().next().is_some() => applies.push(run),
+                Purpose::Undo { applies: undone } if run.finished => {
+                    applies.retain(|apply| !undone.contains(&apply.number));
+                }
+                _ => {}
+            }
+        }
+        applies
+    }
+
+    /// The last run, if it has not ended.
+    pub fn interrupted(&self) -> Option<&Run> {
+        self.runs.last().filter(|run| !run.finished)
+    }
+
+    /// The step that was under way when the last run was killed. One that failed does not count.
+    pub(super) fn cut_off(&self) -> Option<&Change> {
+        self.interrupted().and_then(|run| match run.records.last() {
+            Some(Record::Step(change)) => Some(&**change),
+            _ => None,
+        })
+    }
+
+    /// The ids that are ours now.
+    pub fn ids(&self) -> BTreeSet<String> {
+        self.ours.keys().cloned().collect()
+    }
+
+    /// The ids that any run has written, undone or not.
+    pub fn ids_ever(&self) -> BTreeSet<String> {
+        self.runs.iter().flat_map(Run::changes).map(Change::id).collect()
+    }
+
+    /// The number of the run that `purpose` belongs to, and whether that run has begun.
+    pub(super) fn run_for(&self, purpose: &Purpose) -> (u32, bool) {
+        match (self.interrupted(), purpose) {
+            (Some(Run { number, purpose: Purpose::Apply { .. }, .. }), Purpose::Apply { .. }) => {
+                (*number, true)
+            }
+            _ => (self.runs.last().map_or(1, |run| run.number + 1), false),
+        }
+    }
+
+    pub(super) fn folder_of(&self, kind: &str, number: u32) -> PathBuf {
+        self.folder.join(kind).join(number.to_string())
+    }
+
+    /// Differs whenever a run has written anything.
+    pub(super) fn position(&self) -> Option<(u32, usize)> {
+        self.runs.last().map(|run| (run.number, run.records.len()))
+    }
+}
+
+fn read_runs(folder: &Path) -> Result<Vec<Run>> {
+    let listing =
+        if_found(folder.read_dir()).with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut runs = Vec::new();
+    for entry in listing.into_iter().flatten() {
+        let entry = entry?;
+        let Some(number) = entry.file_name().to_str().and_then(|it| it.parse().ok()) else {
+            continue;
+        };
+        let records = journal::read(&entry.path())?;
+        // With no first line, the run was killed before it did anything.
+        let Some(Record::Begin { time, purpose, .. }) = records.first() else { continue };
+        let finished = matches!(records.last(), Some(Record::End));
+        runs.push(Run {
+            number,
+            time: *time,
+            purpose: purpose.clone(),
+            finished,
+            folder: entry.path(),
+            records,
+        });
+    }
+    runs.sort_by_key(|run| run.number);
+    Ok(runs)
+}

@@ -1,0 +1,35 @@
+//! Lets one apply or undo run at a time. The kernel frees the lock however its holder ends.
+
+use std::fs::{File, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
+
+use anyhow::{Context, Result, bail};
+use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
+
+/// Root's alone, or an agent could hold it.
+const PATH: &str = "/run/provision-apply.lock";
+
+pub struct Lock {
+    _held: File,
+}
+
+impl Lock {
+    pub fn take() -> Result<Self> {
+        let opened = OpenOptions::new().create(true).append(true).mode(0o600).open(PATH);
+        let file = opened.with_context(|| format!("cannot open {PATH}"))?;
+        if fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive).is_err() {
+            let holder = Self::holder().map(|pid| format!(" (process {})", pid.as_raw_nonzero()));
+            bail!(
+                "another apply or undo is running{}\nwait for it to end",
+                holder.unwrap_or_default()
+            );
+        }
+        Ok(Self { _held: file })
+    }
+
+    /// The process that holds the lock. The holder must not ask: closing the file would free it.
+    pub fn holder() -> Option<Pid> {
+        fcntl_getlk(File::open(PATH).ok()?, &Flock::from(FlockType::WriteLock)).ok()??.pid
+    }
+}

@@ -1,0 +1,135 @@
+//! From what is wanted and what is live to an ordered list of changes.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+
+use super::ledger::Entry;
+use super::{Change, Ledger, Note, Plan};
+use crate::host::facts::Facts;
+use crate::resource::{Lifetime, OnConflict, State, Want};
+
+/// Where one resource is to go.
+pub(super) struct Goal {
+    pub change: Change,
+    /// What we left it as, when we are going back on our own work.
+    pub expected: Option<State>,
+    pub rank: usize,
+}
+
+impl Goal {
+    pub fn forward(want: Want, rank: usize) -> Self {
+        let (before, work, reverses) = Default::default();
+        let change = Change { want, before, retires: false, conflict: false, work, reverses };
+        Self { change, expected: None, rank }
+    }
+
+    /// Back to how the applies in `entry` found it.
+    pub fn back(entry: &Entry, why: &str) -> Self {
+        let want = Want { after: entry.original.clone(), why: why.into(), ..entry.last.clone() };
+        let mut goal = Self::forward(want, entry.rank);
+        goal.change.retires = true;
+        goal.change.reverses = entry.folders.clone();
+        goal.expected = Some(entry.last.after.clone());
+        goal
+    }
+}
+
+/// Every goal beside its live state: all that a plan rests on, short of walking the trees.
+pub struct Reading<'a> {
+    goals: Vec<Goal>,
+    pub(super) notes: Vec<Note>,
+    ledger: &'a Ledger,
+    facts: &'a Facts,
+}
+
+impl<'a> Reading<'a> {
+    /// Reads what is wanted, and what is ours but neither wanted nor in `kept`.
+    pub fn toward(
+        wants: &[Want],
+        kept: &BTreeSet<String>,
+        ledger: &'a Ledger,
+        facts: &'a Facts,
+    ) -> Result<Self> {
+        let wanted: BTreeSet<_> = wants.iter().map(|want| want.resource.id()).collect();
+        // What is never taken back is not asked for again once it looks present, yet it may be
+        // only half there.
+        let unfinished = ledger.cut_off().map(|change| &change.want);
+        let unfinished = unfinished.filter(|want| want.resource.lifetime() == Lifetime::Forever);
+        let forward = unfinished.into_iter().chain(wants).cloned().enumerate();
+        let mut goals: Vec<_> = forward.map(|(rank, want)| Goal::forward(want, rank)).collect();
+        for (id, entry) in &ledger.ours {
+            let goes = entry.last.resource.lifetime() == Lifetime::WhileWanted;
+            if goes && !wanted.contains(id) && !kept.contains(id) {
+                goals.push(Goal::back(entry, "The profile no longer asks for this."));
+            }
+        }
+        Self::of(goals, ledger, facts)
+    }
+
+    pub(super) fn of(mut goals: Vec<Goal>, ledger: &'a Ledger, facts: &'a Facts) -> Result<Self> {
+        goals.par_iter_mut().try_for_each(|Goal { change, .. }| {
+            let read = change.want.resource.read(facts);
+            read.map(|live| change.before = live)
+                .with_context(|| format!("cannot read {}", change.id()))
+        })?;
+        goals.sort_by_key(|Goal { change, rank, .. }| {
+            let (phase, rank) = (change.want.phase as isize, *rank as isize);
+            match (change.comes_down_first(), change.retires) {
+                (true, _) => (0, -phase, -rank),
+                (false, false) => (1, phase, rank),
+                (false, true) => (2, -phase, -rank),
+            }
+        });
+        Ok(Self { goals, notes: Vec::new(), ledger, facts })
+    }
+
+    /// A digest of each goal, by id, to tell later whether anything has changed, and what.
+    pub fn fingerprints(&self) -> Vec<(String, String)> {
+        let digest = |value: String| blake3::hash(value.as_bytes()).to_hex()[..32].to_owned();
+        let goals = self.goals.iter().map(|Goal { change, .. }| {
+            (change.id(), digest(serde_json::to_string(change).expect("a change is plain data")))
+        });
+        goals
+            .chain([(
+                "the history of applies".into(),
+                digest(format!("{:?}", self.ledger.position())),
+            )])
+            .collect()
+    }
+
+    pub fn plan(self) -> Result<Plan> {
+        let mut plan =
+            Plan { owed: self.ledger.owed.clone(), notes: self.notes, ..Plan::default() };
+        for Goal { mut change, expected, .. } in self.goals {
+            let (id, resource) = (change.id(), &change.want.resource);
+            let mut note =
+                |text| plan.notes.push(Note { feature: change.want.feature.clone(), text });
+            let torn = self.ledger.torn.contains(&id);
+            let differs = change.before != change.want.after;
+            let edited = differs && !torn && expected.is_some_and(|it| it != change.before);
+            change.conflict = edited && resource.on_conflict() != OnConflict::Ignore;
+            if change.conflict && resource.on_conflict() == OnConflict::Leave {
+                note(format!(
+                    "Conflict: {id} was changed after the apply, so it is left as it is."
+                ));
+                plan.forgotten.extend(change.retires.then_some(id));
+                continue;
+            }
+            let preview = resource.preview(&change.states(), self.facts);
+            let preview = preview.with_context(|| format!("cannot plan {id}"))?;
+            preview.notes.into_iter().for_each(note);
+            change.work = preview.work;
+            if torn && !differs {
+                change.work.push("finishes a step that was interrupted".into());
+            }
+            if differs || !change.work.is_empty() {
+                plan.changes.push(change);
+            } else if change.retires {
+                plan.forgotten.push(id);
+            }
+        }
+        Ok(plan)
+    }
+}

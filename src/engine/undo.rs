@@ -1,0 +1,65 @@
+//! The goals that reverse applies.
+
+use anyhow::Result;
+
+use super::ledger::{Retired, Run, entries};
+use super::plan::Goal;
+use super::{Ledger, Note, Purpose, Reading};
+use crate::host::facts::Facts;
+use crate::resource::{Lifetime, Phase};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Last,
+    All,
+}
+
+impl Ledger {
+    /// The applies that stay and those that go. An undo that was interrupted is carried through.
+    fn split(&self, reach: Reach) -> (Vec<&Run>, Vec<&Run>) {
+        let mut staying = self.applies();
+        let begun = match self.interrupted().map(|run| &run.purpose) {
+            Some(Purpose::Undo { applies }) => applies.len(),
+            _ => 1,
+        };
+        let first = if reach == Reach::All { 0 } else { staying.len().saturating_sub(begun) };
+        let going = staying.split_off(first);
+        (staying, going)
+    }
+
+    /// The numbers of the applies that an undo would reverse.
+    pub fn undoable(&self, reach: Reach) -> Vec<u32> {
+        self.split(reach).1.iter().map(|run| run.number).collect()
+    }
+}
+
+impl<'a> Reading<'a> {
+    pub fn back(reach: Reach, ledger: &'a Ledger, facts: &'a Facts) -> Result<Self> {
+        let (staying, going) = ledger.split(reach);
+        let earlier = entries(staying, Retired::Dropped);
+        let (mut goals, mut notes) = (Vec::new(), Vec::new());
+        for (id, entry) in entries(going, Retired::Included) {
+            let lifetime = entry.last.resource.lifetime();
+            if lifetime == Lifetime::Forever {
+                let text = "Installed packages and their files stay.".into();
+                notes.push(Note { feature: entry.last.feature, text });
+                continue;
+            }
+            let mut goal = Goal::back(&entry, "Back to how it was before.");
+            if let Some(earlier) = earlier.get(&id) {
+                goal.rank = earlier.rank;
+                goal.change.retires = false;
+                goal.change.want.resource = earlier.last.resource.clone();
+                // The apply may have mended a wall. Its agent stays, so the hole must not return.
+                if earlier.last.phase == Phase::Walls && lifetime == Lifetime::WhileWanted {
+                    goal.change.want.after = earlier.last.after.clone();
+                }
+            }
+            goals.push(goal);
+        }
+        notes.dedup_by(|a, b| a.text == b.text);
+        let mut reading = Self::of(goals, ledger, facts)?;
+        reading.notes = notes;
+        Ok(reading)
+    }
+}

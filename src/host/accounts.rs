@@ -1,0 +1,223 @@
+//! The machine's users, groups and subordinate ids, read without starting a process.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use nix::unistd;
+use rustix::thread::{self, Gid, Uid};
+use serde::{Deserialize, Serialize};
+
+use super::files::if_found;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Account {
+    pub name: String,
+    pub uid: u32,
+    pub gid: u32,
+    pub home: PathBuf,
+    pub shell: PathBuf,
+}
+
+impl From<unistd::User> for Account {
+    fn from(user: unistd::User) -> Self {
+        let (uid, gid) = (user.uid.as_raw(), user.gid.as_raw());
+        Self { name: user.name, uid, gid, home: user.dir, shell: user.shell }
+    }
+}
+
+impl Account {
+    /// Looks in every source of accounts, directory services too.
+    pub fn named(name: &str) -> Result<Option<Self>> {
+        Ok(unistd::User::from_name(name)?.map(Self::from))
+    }
+
+    pub fn with_uid(uid: u32) -> Result<Option<Self>> {
+        Ok(unistd::User::from_uid(uid.into())?.map(Self::from))
+    }
+
+    /// Runs `work` on a thread that has only this account's rights, so that the kernel decides.
+    /// Ask it with `AtFlags::EACCESS`, and start no program from there.
+    pub fn acting<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
+        let groups = unistd::getgrouplist(&std::ffi::CString::new(&*self.name)?, self.gid.into())?;
+        let groups: Vec<_> = groups.iter().map(|gid| Gid::from_raw(gid.as_raw())).collect();
+        let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
+        let drop_and_work = || {
+            thread::set_thread_groups(&groups)?;
+            // The real ids stay root's, or the account could signal this whole process.
+            thread::set_thread_res_gid(Gid::ROOT, gid, Gid::ROOT)?;
+            thread::set_thread_res_uid(Uid::ROOT, uid, Uid::ROOT)?;
+            Ok(work())
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(drop_and_work).join().expect("the work does not panic")
+        })
+    }
+}
+
+/// A run of uids or gids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct IdRange {
+    pub first: u32,
+    pub last: u32,
+}
+
+impl IdRange {
+    pub fn only(id: u32) -> Self {
+        Self { first: id, last: id }
+    }
+
+    pub fn contains(self, id: u32) -> bool {
+        (self.first..=self.last).contains(&id)
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.first <= other.last && other.first <= self.last
+    }
+}
+
+impl std::fmt::Display for IdRange {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { first, last } = self;
+        if first == last { write!(f, "{first}") } else { write!(f, "{first}-{last}") }
+    }
+}
+
+/// All that we ever say about a password.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Password {
+    /// None can match.
+    None,
+    Set,
+    /// None is asked for.
+    Empty,
+    /// The account has no line in /etc/shadow, as when useradd was cut off.
+    Unrecorded,
+}
+
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub name: String,
+    pub gid: u32,
+    pub members: Vec<String>,
+}
+
+/// The lines of /etc/subuid or /etc/subgid: a name or uid, and its range.
+#[derive(Clone, Debug, Default)]
+pub struct Subordinates(pub Vec<(String, IdRange)>);
+
+impl Subordinates {
+    pub fn of(&self, name: &str) -> Vec<IdRange> {
+        self.0.iter().filter(|(holder, _)| holder == name).map(|(_, range)| *range).collect()
+    }
+}
+
+#[derive(Debug)]
+pub struct Accounts {
+    pub users: Vec<Account>,
+    pub groups: Vec<Group>,
+    pub subuids: Subordinates,
+    pub subgids: Subordinates,
+    /// The uids that people get, from /etc/login.defs.
+    pub people_uids: RangeInclusive<u32>,
+    passwords: BTreeMap<String, Password>,
+    /// Accounts with a password that is locked for now, but is somebody's.
+    locked: BTreeSet<String>,
+}
+
+impl Accounts {
+    /// Needs root, for /etc/shadow.
+    pub fn read() -> Result<Self> {
+        let (passwd, shadow) = (text("/etc/passwd")?, text("/etc/shadow")?);
+        let (mut passwords, mut locked) = (BTreeMap::new(), BTreeSet::new());
+        // A password in /etc/passwd wins over /etc/shadow, unless it is the placeholder.
+        for fields in table(&shadow).chain(table(&passwd)) {
+            let [name, hash, ..] = fields[..] else { continue };
+            let password = match hash {
+                "x" => continue,
+                "" => Password::Empty,
+                _ if hash.starts_with(['!', '*']) => Password::None,
+                _ => Password::Set,
+            };
+            passwords.insert(name.to_owned(), password);
+            if password == Password::None && hash.contains('$') {
+                locked.insert(name.to_owned());
+            }
+        }
+        let defs = text("/etc/login.defs")?;
+        let setting =
+            |key: &str| defs.lines().find_map(|it| it.strip_prefix(key)?.trim().parse().ok());
+        Ok(Self {
+            users: table(&passwd).filter_map(user).collect(),
+            groups: table(&text("/etc/group")?).filter_map(group).collect(),
+            subuids: Subordinates(table(&text("/etc/subuid")?).filter_map(subordinate).collect()),
+            subgids: Subordinates(table(&text("/etc/subgid")?).filter_map(subordinate).collect()),
+            people_uids: setting("UID_MIN").unwrap_or(1000)..=setting("UID_MAX").unwrap_or(60000),
+            passwords,
+            locked,
+        })
+    }
+
+    pub fn user(&self, name: &str) -> Option<&Account> {
+        self.users.iter().find(|user| user.name == name)
+    }
+
+    pub fn group(&self, name: &str) -> Option<&Group> {
+        self.groups.iter().find(|group| group.name == name)
+    }
+
+    /// The supplementary groups of `user`.
+    pub fn groups_of<'a>(&'a self, user: &'a str) -> impl Iterator<Item = &'a Group> {
+        self.groups.iter().filter(move |group| group.members.iter().any(|it| it == user))
+    }
+
+    pub fn password(&self, user: &str) -> Password {
+        self.passwords.get(user).copied().unwrap_or(Password::Unrecorded)
+    }
+
+    pub fn has_locked_password(&self, user: &str) -> bool {
+        self.locked.contains(user)
+    }
+
+    /// Ordinary accounts that can log in or live in /home. Agents are among them.
+    pub fn people(&self) -> impl Iterator<Item = &Account> {
+        let logs_in =
+            |user: &Account| !user.shell.ends_with("nologin") && !user.shell.ends_with("false");
+        self.users.iter().filter(move |user| {
+            let ordinary = user.uid >= *self.people_uids.start() && user.uid != NOBODY;
+            ordinary && (logs_in(user) || user.home.starts_with("/home"))
+        })
+    }
+}
+
+pub const NOBODY: u32 = 65534;
+
+fn text(path: &str) -> Result<String> {
+    let bytes = if_found(std::fs::read(path)).with_context(|| format!("cannot read {path}"))?;
+    Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
+}
+
+fn table(text: &str) -> impl Iterator<Item = Vec<&str>> {
+    text.lines().map(|line| line.split(':').collect())
+}
+
+fn user(fields: Vec<&str>) -> Option<Account> {
+    let [name, _, uid, gid, _, home, shell] = fields[..] else { return None };
+    let (uid, gid) = (uid.parse().ok()?, gid.parse().ok()?);
+    Some(Account { name: name.into(), uid, gid, home: home.into(), shell: shell.into() })
+}
+
+fn group(fields: Vec<&str>) -> Option<Group> {
+    let [name, _, gid, members] = fields[..] else { return None };
+    let members = members.split(',').filter(|it| !it.is_empty()).map(String::from).collect();
+    Some(Group { name: name.into(), gid: gid.parse().ok()?, members })
+}
+
+fn subordinate(fields: Vec<&str>) -> Option<(String, IdRange)> {
+    let [holder, first, count] = fields[..] else { return None };
+    let first: u32 = first.parse().ok()?;
+    let last = first.checked_add(count.parse::<u32>().ok()?.checked_sub(1)?)?;
+    Some((holder.into(), IdRange { first, last }))
+}

@@ -1,0 +1,94 @@
+//! Running the system's programs, by argument list and never through a shell.
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use anyhow::{Context, Result, bail};
+
+use super::accounts::Account;
+
+/// The distribution's folders come first, so that a wrapper in /usr/local never runs as root.
+pub const PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local/bin";
+
+/// A command that takes nothing from the caller's environment, folder or terminal.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().env("PATH", PATH).env("LC_ALL", "C.UTF-8").current_dir("/");
+    // In its own group, Ctrl-C cannot cut it off in the middle of a write.
+    command.stdin(Stdio::null()).process_group(0);
+    command
+}
+
+/// Where `program` is installed on [`PATH`].
+pub fn find(program: &str) -> Option<PathBuf> {
+    PATH.split(':').map(|folder| Path::new(folder).join(program)).find(|path| path.is_file())
+}
+
+/// Whether `program` is installed. Our own git guard is not git.
+pub fn is_installed(program: &str) -> bool {
+    find(program).is_some_and(|path| !path.read_link().is_ok_and(|it| it.ends_with("provision")))
+}
+
+pub trait Run {
+    /// Drops to `account`, with no supplementary groups.
+    fn as_account(&mut self, account: &Account) -> &mut Self;
+
+    /// Passes on the caller's proxy settings, for a package manager.
+    fn with_proxies(&mut self) -> &mut Self;
+
+    /// Feeds it `input` and collects what it did, whatever its exit status.
+    fn output_with(&mut self, input: &[u8]) -> Result<Output>;
+
+    /// Feeds it `input` and returns its standard output. A failure quotes its standard error.
+    fn run_with(&mut self, input: &[u8]) -> Result<String>;
+
+    fn run(&mut self) -> Result<String> {
+        self.run_with(b"")
+    }
+}
+
+impl Run for Command {
+    fn as_account(&mut self, account: &Account) -> &mut Self {
+        self.uid(account.uid).gid(account.gid).env("HOME", &account.home);
+        self.env("USER", &account.name).env("LOGNAME", &account.name)
+    }
+
+    fn with_proxies(&mut self) -> &mut Self {
+        let is_proxy = |name: &OsStr| name.to_string_lossy().to_lowercase().ends_with("_proxy");
+        self.envs(std::env::vars_os().filter(|(name, _)| is_proxy(name)))
+    }
+
+    fn output_with(&mut self, input: &[u8]) -> Result<Output> {
+        self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let started = self.spawn();
+        let mut child =
+            started.with_context(|| format!("cannot run {}", self.get_program().display()))?;
+        let mut stdin = child.stdin.take().expect("stdin is piped");
+        Ok(std::thread::scope(|scope| {
+            if input.is_empty() {
+                drop(stdin);
+            } else {
+                // A program that stops reading says why through its exit status.
+                scope.spawn(move || stdin.write_all(input));
+            }
+            child.wait_with_output()
+        })?)
+    }
+
+    fn run_with(&mut self, input: &[u8]) -> Result<String> {
+        let output = self.output_with(input)?;
+        if !output.status.success() {
+            let words = std::iter::once(self.get_program()).chain(self.get_args());
+            let words: Vec<_> = words.map(OsStr::to_string_lossy).collect();
+            let said = if output.stderr.is_empty() { output.stdout } else { output.stderr };
+            let said = String::from_utf8_lossy(&said);
+            let lines: Vec<_> = said.trim().lines().collect();
+            let last_lines = lines[lines.len().saturating_sub(12)..].join("\n");
+            bail!("`{}` failed ({})\n{last_lines}", words.join(" "), output.status);
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+}

@@ -1,0 +1,246 @@
+//! Reading and replacing files as root, in places that someone else may control.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self as fs, AtFlags, FileType, Gid, Mode, OFlags, Stat, Uid};
+use serde::{Deserialize, Serialize};
+
+/// The most that we read of a config file.
+const LARGEST: u64 = 4 << 20;
+const MOST_LINKS: u32 = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Perms {
+    pub uid: u32,
+    pub gid: u32,
+    #[serde(with = "octal")]
+    pub mode: u32,
+}
+
+impl Perms {
+    pub const fn root(mode: u32) -> Self {
+        Self { uid: 0, gid: 0, mode }
+    }
+
+    pub fn of(stat: &Stat) -> Self {
+        Self { uid: stat.st_uid, gid: stat.st_gid, mode: stat.st_mode & 0o7777 }
+    }
+
+    /// Ownership goes first, since changing it clears the setgid bit.
+    pub fn set(self, file: impl AsFd) -> io::Result<()> {
+        fs::fchown(&file, Some(Uid::from_raw(self.uid)), Some(Gid::from_raw(self.gid)))?;
+        Ok(fs::fchmod(&file, Mode::from_raw_mode(self.mode))?)
+    }
+}
+
+impl std::fmt::Display for Perms {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self { uid: 0, gid: 0, mode } => write!(f, "{mode:o} root"),
+            Self { uid, gid, mode } => write!(f, "{mode:o} {uid}:{gid}"),
+        }
+    }
+}
+
+/// Stores a mode the way people read it.
+pub mod octal {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(mode: &u32, output: S) -> Result<S::Ok, S::Error> {
+        output.collect_str(&format_args!("{mode:04o}"))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
+        u32::from_str_radix(&String::deserialize(input)?, 8).map_err(Error::custom)
+    }
+}
+
+/// Only "not found" means absent. Any other failure stays a failure.
+pub fn if_found<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<T>> {
+    match result.map_err(Into::into) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Opens a folder, following only the links that root alone could have made.
+pub fn open_dir(path: &Path) -> io::Result<OwnedFd> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let found = descend(fs::open("/", flags, Mode::empty())?, path, MOST_LINKS)?;
+    Ok(fs::openat(found, ".", flags, Mode::empty())?)
+}
+
+fn descend(mut folder: OwnedFd, path: &Path, links_left: u32) -> io::Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    for name in path {
+        folder = match fs::openat(&folder, name, flags, Mode::empty()) {
+            Ok(next) => next,
+            Err(error) => match roots_link(&folder, name)? {
+                Some(target) if links_left > 0 => descend(folder, &target, links_left - 1)?,
+                _ => return Err(error.into()),
+            },
+        };
+    }
+    Ok(folder)
+}
+
+/// The target of `name`, if it is a link in a folder that only root can write.
+fn roots_link(folder: impl AsFd, name: &OsStr) -> io::Result<Option<PathBuf>> {
+    let Ok(target) = fs::readlinkat(&folder, name, Vec::new()) else { return Ok(None) };
+    let holder = fs::fstat(&folder)?;
+    let only_root = holder.st_uid == 0 && holder.st_mode & 0o022 == 0;
+    Ok(only_root.then(|| OsStr::from_bytes(target.as_bytes()).into()))
+}
+
+/// A name in an open folder. Whatever is at that name, it is never followed.
+pub struct Place {
+    pub folder: OwnedFd,
+    pub name: OsString,
+    path: PathBuf,
+}
+
+impl Place {
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+            return Err(ErrorKind::InvalidFilename.into());
+        };
+        Ok(Self { folder: open_dir(parent)?, name: name.into(), path: path.into() })
+    }
+
+    /// Like [`Place::of`], but root's own link, such as a managed /etc/gitconfig, is followed.
+    pub fn through_link(path: &Path) -> io::Result<Self> {
+        let mut place = Self::of(path)?;
+        for _ in 0..MOST_LINKS {
+            let Some(target) = roots_link(&place.folder, &place.name)? else { break };
+            place = Self::of(&place.path.with_file_name("").join(target))?;
+        }
+        Ok(place)
+    }
+
+    pub fn stat(&self) -> io::Result<Option<Stat>> {
+        if_found(fs::statat(&self.folder, &self.name, AtFlags::SYMLINK_NOFOLLOW))
+    }
+
+    /// Opens a regular file. A pipe put in its place cannot make this wait.
+    pub fn open(&self) -> io::Result<Option<(File, Perms)>> {
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let opened = if_found(fs::openat(&self.folder, &self.name, flags, Mode::empty()))?;
+        let Some(file) = opened else { return Ok(None) };
+        let stat = fs::fstat(&file)?;
+        if FileType::from_raw_mode(stat.st_mode) != FileType::RegularFile {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        Ok(Some((file.into(), Perms::of(&stat))))
+    }
+
+    pub fn read(&self) -> io::Result<Option<(Vec<u8>, Perms)>> {
+        let Some((file, perms)) = self.open()? else { return Ok(None) };
+        let mut content = Vec::new();
+        if file.take(LARGEST + 1).read_to_end(&mut content)? as u64 > LARGEST {
+            return Err(ErrorKind::FileTooLarge.into());
+        }
+        Ok(Some((content, perms)))
+    }
+
+    /// The sibling in which a replacement is made. The name is fixed, so that a rerun clears what
+    /// a crash left, and hidden, so that sudo, systemd and shells pass over it.
+    pub fn staged(&self) -> PathBuf {
+        self.path.with_file_name(self.staged_name())
+    }
+
+    fn staged_name(&self) -> OsString {
+        [OsStr::new("."), &self.name, OsStr::new(".provision-new")].into_iter().collect()
+    }
+
+    pub fn clear_staged(&self) -> io::Result<()> {
+        if_found(fs::unlinkat(&self.folder, self.staged_name(), AtFlags::empty())).map(drop)
+    }
+
+    /// Writes and syncs the replacement without putting it in place.
+    pub fn stage(&self, content: &[u8], perms: Perms) -> io::Result<()> {
+        self.clear_staged()?;
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut file =
+            File::from(fs::openat(&self.folder, self.staged_name(), flags, Mode::empty())?);
+        let written = file.write_all(content).and_then(|()| perms.set(&file));
+        written.and_then(|()| file.sync_all()).inspect_err(|_| drop(self.clear_staged()))
+    }
+
+    /// Puts the staged sibling in place.
+    pub fn commit(&self) -> io::Result<()> {
+        fs::renameat(&self.folder, self.staged_name(), &self.folder, &self.name)?;
+        Ok(fs::fsync(&self.folder)?)
+    }
+
+    pub fn replace(&self, content: &[u8], perms: Perms) -> io::Result<()> {
+        self.stage(content, perms).and_then(|()| self.commit())
+    }
+
+    pub fn link_to(&self, target: &Path) -> io::Result<()> {
+        self.clear_staged()?;
+        fs::symlinkat(target, &self.folder, self.staged_name())?;
+        self.commit()
+    }
+
+    pub fn make_dir(&self, perms: Perms) -> io::Result<()> {
+        if self.stat()?.is_none() {
+            fs::mkdirat(&self.folder, &self.name, Mode::RWXU)?;
+        }
+        let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        perms.set(fs::openat(&self.folder, &self.name, flags, Mode::empty())?)?;
+        Ok(fs::fsync(&self.folder)?)
+    }
+
+    /// Removes a file, a link or an empty folder, and any staged sibling.
+    pub fn remove(&self) -> io::Result<()> {
+        self.clear_staged()?;
+        let Some(stat) = self.stat()? else { return Ok(()) };
+        let is_dir = FileType::from_raw_mode(stat.st_mode).is_dir();
+        let flags = if is_dir { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+        fs::unlinkat(&self.folder, &self.name, flags)?;
+        Ok(fs::fsync(&self.folder)?)
+    }
+}
+
+/// A regular file's content and permissions, or `None` if it or its folder is not there.
+pub fn read(path: &Path) -> io::Result<Option<(Vec<u8>, Perms)>> {
+    if_found(Place::through_link(path))?.map_or(Ok(None), |place| place.read())
+}
+
+/// The one way to replace a file: a sibling is written, synced and renamed over it.
+pub fn replace(path: &Path, content: &[u8], perms: Perms) -> io::Result<()> {
+    Place::through_link(path)?.replace(content, perms)
+}
+
+/// Removes a file or link, if it is there.
+pub fn remove(path: &Path) -> io::Result<()> {
+    if_found(Place::of(path))?.map_or(Ok(()), |place| place.remove())
+}
+
+/// Makes folders that only root can enter, such that they outlast a power cut.
+pub fn make_private_dirs(path: &Path) -> io::Result<()> {
+    if !path.is_dir() {
+        make_private_dirs(path.parent().ok_or(ErrorKind::NotFound)?)?;
+        let place = Place::of(path)?;
+        fs::mkdirat(&place.folder, &place.name, Mode::RWXU)?;
+        fs::fsync(&place.folder)?;
+    }
+    Ok(())
+}
+
+/// `path` with the links in it resolved, as far as it exists.
+pub fn real_path(path: &Path) -> PathBuf {
+    match (path.canonicalize(), path.parent(), path.file_name()) {
+        (Ok(real), ..) => real,
+        (_, Some(parent), Some(name)) => match path.read_link() {
+            Ok(target) if !parent.join(&target).is_symlink() => real_path(&parent.join(target)),
+            _ => real_path(parent).join(name),
+        },
+        _ => path.into(),
+    }
+}

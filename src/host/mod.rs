@@ -1,0 +1,16 @@
+//! The only code that touches the machine: system calls, running programs, facts.
+
+pub mod accounts;
+pub mod acl;
+pub mod ancestors;
+pub mod command;
+pub mod facts;
+pub mod files;
+pub mod git_config;
+pub mod processes;
+pub mod refusals;
+pub mod systemd;
+pub mod text;
+pub mod view;
+pub mod wall;
+pub mod wsl;

@@ -1,0 +1,84 @@
+//! The processes that run under given uids.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::accounts::IdRange;
+
+/// What an idle agent runs: its user manager and its Docker daemon.
+const BACKGROUND: [&str; 9] = [
+    "systemd",
+    "(sd-pam)",
+    "dbus-daemon",
+    "dbus-broker",
+    "rootlesskit",
+    "exe",
+    "slirp4netns",
+    "dockerd",
+    "containerd",
+];
+/// How long a process gets to save its work before it is killed.
+const GRACE: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub struct Process {
+    pub pid: Pid,
+    pub uid: u32,
+    pub name: String,
+}
+
+impl Process {
+    pub fn folder(&self) -> PathBuf {
+        format!("/proc/{}", self.pid.as_raw_nonzero()).into()
+    }
+}
+
+/// Every live process, by its real uid.
+pub fn all() -> impl Iterator<Item = Process> {
+    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let status = std::fs::read(entry.path().join("status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let field =
+            |key: &str| status.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
+        let uid = field("Uid:")?.split_whitespace().next()?.parse().ok()?;
+        let ended = field("State:")?.starts_with('Z') && field("Threads:")? == "1";
+        let name = field("Name:")?.to_owned();
+        (!ended).then_some(Process { pid, uid, name })
+    })
+}
+
+pub fn of(uids: &[IdRange]) -> impl Iterator<Item = Process> {
+    all().filter(|process| uids.iter().any(|range| range.contains(process.uid)))
+}
+
+/// Whether an agent with these uids has a run, a shell or a container going.
+pub fn at_work(uids: &[IdRange]) -> bool {
+    of(uids).any(|process| !BACKGROUND.contains(&&*process.name))
+}
+
+/// Ends every process of these uids, and returns once there are none.
+pub fn end(uids: &[IdRange]) -> Result<()> {
+    ensure!(uids.iter().all(|range| !range.contains(0)), "root's processes are never ended");
+    let start = Instant::now();
+    let mut signal = Some(Signal::TERM);
+    loop {
+        let left: Vec<_> = of(uids).collect();
+        let Some(first) = left.first() else { return Ok(()) };
+        ensure!(
+            start.elapsed() < PATIENCE,
+            "{} ({}) does not end\nstop whatever restarts it, or reboot",
+            first.name,
+            first.folder().display()
+        );
+        if let Some(signal) = signal {
+            // One that has just ended by itself is no failure.
+            left.iter().for_each(|process| _ = kill_process(process.pid, signal));
+        }
+        signal = (start.elapsed() > GRACE).then_some(Signal::KILL);
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -1,0 +1,123 @@
+//! Each agent and the push user: no password, no powerful group, a private home.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::Result;
+
+use super::{Agent, Context, Desired, Managed};
+use crate::host::accounts::{Group as FoundGroup, Password};
+use crate::resource::Phase;
+use crate::resource::access::Rights;
+use crate::resource::admission::Admission;
+use crate::resource::group::{Group, GroupState};
+use crate::resource::home::Home;
+use crate::resource::user::{User, UserState};
+
+/// Groups that lead to root, or to other people's secrets.
+const POWERFUL: [&str; 25] = [
+    "adm",
+    "admin",
+    "crontab",
+    "disk",
+    "docker",
+    "incus",
+    "incus-admin",
+    "input",
+    "kmem",
+    "libvirt",
+    "libvirtd",
+    "lpadmin",
+    "lxd",
+    "mail",
+    "microk8s",
+    "netdev",
+    "podman",
+    "root",
+    "shadow",
+    "ssl-cert",
+    "staff",
+    "sudo",
+    "systemd-journal",
+    "tty",
+    "wheel",
+];
+
+pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
+    for agent in &cx.agents {
+        account(cx, agent, out, "An account of its own is what keeps the agent from your files.");
+        identity(cx, agent, out);
+    }
+    if let Some(push) = &cx.push {
+        account(cx, push, out, "It holds git credentials, so that no agent has to.");
+    }
+    Ok(())
+}
+
+fn account(cx: &Context, managed: &Managed, out: &mut Desired, why: &str) {
+    let name = &managed.name;
+    out.want(Group { name: name.clone() }, GroupState { gid: managed.gid }, why)
+        .phase(Phase::Accounts);
+    let harmless = cx
+        .facts
+        .accounts
+        .groups_of(name)
+        .filter(|group| group.gid == managed.gid || is_harmless(cx, group));
+    let state = UserState {
+        uid: managed.uid,
+        gid: managed.gid,
+        home: managed.home.clone(),
+        shell: managed.shell.clone(),
+        password: Password::None,
+        groups: harmless.map(|group| group.name.clone()).collect(),
+        subuids: managed.subuids.clone(),
+        subgids: managed.subgids.clone(),
+    };
+    out.want(User { name: name.clone() }, state, why).phase(Phase::Accounts);
+    let admission = Admission { name: name.clone(), uids: managed.uids() };
+    let home =
+        Home { path: managed.home.clone(), account: admission.clone(), gids: managed.gids() };
+    out.want(home, managed.perms(0o700), why).phase(Phase::Accounts);
+    out.want(admission, true, why).phase(Phase::Grants);
+}
+
+/// Whether a group such as `video` may stay: it gives no power and opens nobody's home.
+fn is_harmless(cx: &Context, group: &FoundGroup) -> bool {
+    let somebodys =
+        cx.people().chain(cx.managed().map(|it| &it.account)).any(|it| it.gid == group.gid);
+    let opens_home = || {
+        cx.people().any(|person| {
+            let by_acl =
+                Rights::of(&person.home).ok().flatten().is_some_and(|it| it.names_group(group.gid));
+            by_acl || person.home.metadata().is_ok_and(|it| it.gid() == group.gid)
+        })
+    };
+    !(group.gid == 0
+        || POWERFUL.contains(&&*group.name)
+        || somebodys
+        || sudo_groups().contains(&group.name)
+        || opens_home())
+}
+
+/// Every group that a sudoers file mentions.
+fn sudo_groups() -> BTreeSet<String> {
+    let drop_ins =
+        std::fs::read_dir("/etc/sudoers.d").into_iter().flatten().flatten().map(|it| it.path());
+    let texts: Vec<_> =
+        drop_ins.chain(["/etc/sudoers".into()]).flat_map(std::fs::read_to_string).collect();
+    let lines = texts
+        .iter()
+        .flat_map(|text| text.lines())
+        .filter(|line| !line.trim_start().starts_with('#'));
+    let words = lines.flat_map(|line| line.split([' ', '\t', ',', '=']));
+    words.filter_map(|word| word.strip_prefix('%')).map(String::from).collect()
+}
+
+fn identity(cx: &Context, agent: &Agent, out: &mut Desired) {
+    let why = "Its commits carry its own name.";
+    let (written, file) = (&agent.settings.git, agent.home.join(".gitconfig"));
+    let email = format!("{}@{}", agent.name, cx.facts.hostname);
+    out.package("git", "git");
+    out.git_value(&file, "user.name", written.name.as_deref().unwrap_or(&agent.name), why);
+    out.git_value(&file, "user.email", written.email.as_deref().unwrap_or(&email), why);
+}

@@ -1,0 +1,227 @@
+//! What the policies want, and the words in which they say it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::{Agent, Context};
+use crate::host::accounts::Account;
+use crate::host::command;
+use crate::host::files::Perms;
+use crate::host::systemd::Init;
+use crate::resource::git_value::{GitValue, Standing};
+use crate::resource::node::{Container, Node, NodeState, Shape};
+use crate::resource::package::Packages;
+use crate::resource::unit::UnitState;
+use crate::resource::{Kind, Phase, Reload, Resource, State, Unit, Want};
+
+pub struct Desired {
+    pub wants: Vec<Want>,
+    /// Ids that stay as they are, though nothing wants them.
+    pub kept: BTreeSet<String>,
+    /// Each with its feature.
+    pub notes: Vec<(&'static str, String)>,
+    /// What to do after the apply, each with the feature whose change makes it worth saying.
+    pub next_steps: Vec<(&'static str, String)>,
+    /// Units that are enabled, and start at the next boot because no systemd runs now.
+    pub waiting: Vec<String>,
+    /// Reasons why apply cannot start. A plan can still be made and read.
+    pub obstacles: Vec<String>,
+    pub(super) feature: &'static str,
+    pub(super) packages: Packages,
+    pub(super) environments: BTreeMap<String, BTreeMap<String, String>>,
+    managed: Vec<Account>,
+    init: Init,
+}
+
+impl Desired {
+    pub(super) fn new(cx: &Context) -> Self {
+        Self {
+            wants: Vec::new(),
+            kept: BTreeSet::new(),
+            notes: Vec::new(),
+            next_steps: Vec::new(),
+            waiting: Vec::new(),
+            obstacles: Vec::new(),
+            feature: "",
+            packages: Packages::default(),
+            environments: BTreeMap::new(),
+            managed: cx.managed().map(|it| it.account.clone()).collect(),
+            init: cx.facts.init,
+        }
+    }
+
+    /// Wants a resource in a state, in [`Phase::Files`] unless the caller says otherwise. The
+    /// folders that lead to it are made as needed.
+    pub fn want<K: Kind + Into<Resource>>(
+        &mut self,
+        kind: K,
+        state: K::State,
+        why: &str,
+    ) -> &mut Want {
+        self.wants.push(Want {
+            resource: kind.into(),
+            after: State::of(state),
+            feature: self.feature.into(),
+            phase: Phase::Files,
+            why: why.into(),
+            reloads: Vec::new(),
+        });
+        self.wants.last_mut().expect("one was just added")
+    }
+
+    /// Leaves a resource as it is, rather than taking it away.
+    pub fn keep(&mut self, kind: impl Kind) {
+        self.kept.extend(kind.path().into_iter().flat_map(|path| {
+            path.ancestors()
+                .map(|it| Container::folder(it, Perms::root(0)).to_string())
+                .collect::<Vec<_>>()
+        }));
+        self.kept.insert(kind.to_string());
+    }
+
+    pub fn file(
+        &mut self,
+        path: impl Into<PathBuf>,
+        perms: Perms,
+        text: impl Into<String>,
+        why: &str,
+    ) -> &mut Want {
+        self.want(Node::at(path), NodeState::File { perms, text: text.into() }, why)
+    }
+
+    pub fn dir(&mut self, path: impl Into<PathBuf>, perms: Perms, why: &str) -> &mut Want {
+        self.want(Node::at(path), NodeState::Folder { perms }, why)
+    }
+
+    pub fn link(
+        &mut self,
+        path: impl Into<PathBuf>,
+        target: impl Into<PathBuf>,
+        why: &str,
+    ) -> &mut Want {
+        self.want(Node::at(path), NodeState::Link { target: target.into() }, why)
+    }
+
+    /// A file under /etc/systemd/system, such as a template unit or a drop-in.
+    pub fn unit_file(&mut self, name: &str, text: impl Into<String>, why: &str) -> &mut Want {
+        let path = Path::new("/etc/systemd/system").join(name);
+        self.file(path, Perms::root(0o644), text, why).reload(Reload::Systemd)
+    }
+
+    /// Enables a unit and keeps it running, in [`Phase::Units`] unless the caller says otherwise.
+    pub fn start(&mut self, unit: Unit, why: &str) -> &mut Want {
+        let running = self.init == Init::Systemd;
+        if !running {
+            self.waiting.push(unit.name.clone());
+        }
+        self.want(unit, UnitState { enabled: true, running }, why).phase(Phase::Units)
+    }
+
+    /// A unit's file, which restarts it when it changes, and [`Desired::start`].
+    pub fn unit(&mut self, unit: Unit, text: impl Into<String>, why: &str) {
+        let file = self.file(unit.file(), Perms::root(0o644), text, why);
+        file.reloads.extend(unit.user.is_none().then_some(Reload::Systemd));
+        file.reload(Reload::Restart(unit.clone()));
+        self.start(unit, why);
+    }
+
+    /// Makes sure that a file which we share with others exists. Undo removes it if it is empty.
+    pub fn shared_file(&mut self, path: impl Into<PathBuf>, why: &str) -> &mut Want {
+        let path = path.into();
+        let perms = self.perms_at(&path, 0o644, 0o644);
+        self.want(Container { path, shape: Shape::File, perms }, Shape::File, why)
+    }
+
+    /// Adds a value to a git config file, after any that the key has.
+    pub fn git_value(
+        &mut self,
+        file: impl Into<PathBuf>,
+        key: &str,
+        value: &str,
+        why: &str,
+    ) -> &mut Want {
+        let file = file.into();
+        let perms = self.perms_at(&file, 0o644, 0o644);
+        self.shared_file(&file, why);
+        self.want(
+            GitValue { file, key: key.into(), value: value.into(), perms },
+            Standing::InForce,
+            why,
+        )
+    }
+
+    /// Installs `package` unless `file` is there. A bare name is looked for among the programs.
+    pub fn package(&mut self, package: &str, file: &str) {
+        let found = if file.starts_with('/') {
+            Path::new(file).exists()
+        } else {
+            command::is_installed(file)
+        };
+        if !found && !self.packages.names.iter().any(|it| it == package) {
+            self.packages.names.push(package.into());
+        }
+    }
+
+    /// Sets a variable in an agent's shell and in the units that read [`Agent::env_file`].
+    pub fn env(&mut self, agent: &Agent, key: &str, value: impl Into<String>) {
+        self.environments
+            .entry(agent.name.to_string())
+            .or_default()
+            .insert(key.into(), value.into());
+    }
+
+    /// Something that the plan should say which is not a change.
+    pub fn note(&mut self, text: impl Into<String>) {
+        self.notes.push((self.feature, text.into()));
+    }
+
+    /// Something to do once an apply has changed this feature.
+    pub fn next_step(&mut self, text: impl Into<String>) {
+        self.next_steps.push((self.feature, text.into()));
+    }
+
+    fn holder_of(&self, path: &Path) -> Option<&Account> {
+        self.managed.iter().find(|account| path.starts_with(&account.home))
+    }
+
+    /// What is made in a managed home is that account's. Anything else is root's.
+    fn perms_at(&self, path: &Path, in_home: u32, elsewhere: u32) -> Perms {
+        let theirs =
+            |account: &Account| Perms { uid: account.uid, gid: account.gid, mode: in_home };
+        self.holder_of(path).map_or(Perms::root(elsewhere), theirs)
+    }
+
+    /// Puts each folder ahead of the first thing in it, and drops repeated wants.
+    pub(super) fn add_folders(&mut self) {
+        let mut wants = std::mem::take(&mut self.wants);
+        wants.sort_by_key(|want| want.phase);
+        let by_path: BTreeMap<_, _> =
+            wants.iter().filter_map(|it| Some((it.resource.path()?, it))).rev().collect();
+        let mut seen = BTreeSet::new();
+        for want in &wants {
+            let path = want.resource.path().unwrap_or_default();
+            let folders: Vec<_> =
+                path.ancestors().skip(1).filter(|it| it.parent().is_some()).collect();
+            for folder in folders.into_iter().rev() {
+                let in_home = self.holder_of(folder).is_some();
+                let mut needed =
+                    by_path.get(folder).map(|it| (*it).clone()).unwrap_or_else(|| Want {
+                        resource: Container::folder(folder, self.perms_at(folder, 0o700, 0o755))
+                            .into(),
+                        after: State::of(Shape::Folder),
+                        // Root's folders come first and go last, whichever phase fills them later.
+                        phase: if in_home { Phase::Files } else { Phase::Base },
+                        reloads: Vec::new(),
+                        ..want.clone()
+                    });
+                needed.phase = needed.phase.min(want.phase);
+                if seen.insert(needed.resource.id()) {
+                    self.wants.push(needed);
+                }
+            }
+            if seen.insert(want.resource.id()) {
+                self.wants.push(want.clone());
+            }
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Chooses ids for new accounts, and decides whether an existing account may become an agent's.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+
+use super::{History, Managed};
+use crate::host::accounts::{Account, IdRange, NOBODY, Password, Subordinates};
+use crate::host::command::{Run, command};
+use crate::host::facts::Facts;
+use crate::host::wsl;
+use crate::profile::Problem;
+use crate::resource::group::Group;
+use crate::resource::home::Home;
+
+const SUBORDINATE_COUNT: u32 = 65_536;
+const FIRST_SUBORDINATE: u32 = 100_000;
+const SUDO_GROUPS: [&str; 3] = ["sudo", "admin", "wheel"];
+
+pub struct Pool<'a> {
+    facts: &'a Facts,
+    history: &'a History,
+    owner: &'a Account,
+    next_id: u32,
+    first_subordinate: u32,
+    /// Subordinate ranges that this plan hands out.
+    given: Vec<IdRange>,
+}
+
+impl<'a> Pool<'a> {
+    pub fn new(facts: &'a Facts, history: &'a History, owner: &'a Account) -> Self {
+        let people = &facts.accounts.people_uids;
+        let (next_id, first_subordinate) = if facts.wsl.is_some() {
+            // WSL's distributions share one firewall and one cgroup tree, so numbers must differ.
+            let offset = wsl::id_offset();
+            (30_000 + 100 * offset, 100_000_000 + offset * 128 * SUBORDINATE_COUNT)
+        } else {
+            // Above all in use, as useradd does: a gap may be a deleted user who still owns files.
+            let in_use =
+                facts.accounts.users.iter().map(|it| it.uid).filter(|it| people.contains(it));
+            (in_use.max().map_or(*people.start(), |highest| highest + 1), FIRST_SUBORDINATE)
+        };
+        Self { facts, history, owner, next_id, first_subordinate, given: Vec::new() }
+    }
+
+    /// The account that `name` has or will have. `at` is where the profile names it.
+    pub fn account(&mut self, name: &str, at: &[&str]) -> Result<Managed> {
+        let home = Path::new("/home").join(name);
+        let found = Account::named(name)?;
+        let objection = match &found {
+            Some(account) => self.objection_to(account, &home)?,
+            None => self.objection_to_new(name, &home),
+        };
+        if let Some(objection) = objection {
+            return Err(Problem::at(at, format!("{name} {objection}\nchoose another name")).into());
+        }
+        let exists = found.is_some();
+        let account = match found {
+            Some(account) => Account { home, ..account },
+            None => self.new_account(name, home)?,
+        };
+        let accounts = &self.facts.accounts;
+        let (mut subuids, mut subgids) =
+            (own_ranges(&accounts.subuids, &account), own_ranges(&accounts.subgids, &account));
+        if subuids.is_empty() || subgids.is_empty() {
+            let range = self.free_range()?;
+            [&mut subuids, &mut subgids]
+                .into_iter()
+                .filter(|it| it.is_empty())
+                .for_each(|it| it.push(range));
+        }
+        Ok(Managed { account, subuids, subgids, exists })
+    }
+
+    fn objection_to(&self, account: &Account, home: &Path) -> Result<Option<String>> {
+        let (accounts, name) = (&self.facts.accounts, &*account.name);
+        let has_keys = || home.join(".ssh").read_dir().is_ok_and(|mut it| it.next().is_some());
+        let shares_uid = accounts.users.iter().any(|it| it.uid == account.uid && it.name != name);
+        let somebodys = |sign: &str| format!("is somebody's account: it {sign}");
+        Ok(Some(if account.uid == 0 {
+            "is root, which no wall can hold".into()
+        } else if account.uid == self.owner.uid {
+            "is the owner's account".into()
+        } else if account.uid < *accounts.people_uids.start() || account.uid == NOBODY {
+            "is a system account".into()
+        } else if accounts.user(name).is_none() {
+            somebodys("comes from a directory service")
+        } else if shares_uid {
+            somebodys("shares its uid with another")
+        } else if accounts.group(name).is_none_or(|group| group.gid != account.gid) {
+            format!("has a primary group that is not named {name}")
+        } else if self.history.manages(name) {
+            return Ok(None);
+        } else if matches!(accounts.password(name), Password::Set | Password::Empty)
+            || accounts.has_locked_password(name)
+        {
+            somebodys("has a password")
+        } else if account.home != home {
+            somebodys(&format!("lives in {}", account.home.display()))
+        } else if has_keys() {
+            somebodys("has SSH keys")
+        } else if accounts.groups_of(name).any(|it| SUDO_GROUPS.contains(&&*it.name))
+            || self.has_sudo_rule(name)?
+        {
+            somebodys("may use sudo")
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    fn has_sudo_rule(&self, name: &str) -> Result<bool> {
+        if !self.facts.has_program("sudo") {
+            return Ok(false);
+        }
+        let listing = command("sudo").args(["-n", "-l", "-U", name]).output_with(b"")?;
+        Ok(String::from_utf8_lossy(&listing.stdout).contains("may run the following"))
+    }
+
+    fn objection_to_new(&self, name: &str, home: &Path) -> Option<String> {
+        let group_is_ours = self.history.ours.contains(&Group { name: name.into() }.to_string());
+        let home_was_ours = self.history.ever.contains(&Home::id_of(home));
+        if self.facts.accounts.group(name).is_some() && !group_is_ours {
+            Some("is the name of an existing group, whose rights the account would get".into())
+        } else if home.symlink_metadata().is_ok() && !home_was_ours {
+            Some(format!("would get {}, which exists and is not ours to give", home.display()))
+        } else {
+            None
+        }
+    }
+
+    fn new_account(&mut self, name: &str, home: PathBuf) -> Result<Account> {
+        let people = self.facts.accounts.people_uids.clone();
+        let is_free = |id: &u32| {
+            let no_group = matches!(nix::unistd::Group::from_gid((*id).into()), Ok(None));
+            let given = IdRange::only(*id);
+            no_group && matches!(Account::with_uid(*id), Ok(None)) && !self.given.contains(&given)
+        };
+        // An interrupted apply may have made the group, and walls that name its number.
+        let begun = self.facts.accounts.group(name).map(|group| group.gid);
+        let mut candidates = (self.next_id..=*people.end()).chain(people.clone());
+        let uid = begun
+            .filter(|id| matches!(Account::with_uid(*id), Ok(None)))
+            .or_else(|| candidates.find(is_free));
+        let uid = uid.context("no uid is free between UID_MIN and UID_MAX of /etc/login.defs")?;
+        self.given.push(IdRange::only(uid));
+        Ok(Account {
+            name: name.into(),
+            uid,
+            gid: begun.unwrap_or(uid),
+            home,
+            shell: "/bin/bash".into(),
+        })
+    }
+
+    /// The first range that is free among both uids and gids.
+    fn free_range(&mut self) -> Result<IdRange> {
+        let accounts = &self.facts.accounts;
+        let listed = accounts.subuids.0.iter().chain(&accounts.subgids.0).map(|(_, range)| *range);
+        let real =
+            accounts.users.iter().map(|it| it.uid).chain(accounts.groups.iter().map(|it| it.gid));
+        let real = real.chain([self.owner.uid, self.owner.gid]).map(IdRange::only);
+        let mut taken: Vec<_> = listed.chain(real).chain(self.given.iter().copied()).collect();
+        taken.sort();
+        let from =
+            |first: u32| Some(IdRange { first, last: first.checked_add(SUBORDINATE_COUNT)? - 1 });
+        let mut range = from(self.first_subordinate);
+        for other in taken {
+            if range.is_some_and(|it| it.overlaps(other)) {
+                range = other.last.checked_add(1).and_then(from);
+            }
+        }
+        self.given.extend(range);
+        range.context("/etc/subuid and /etc/subgid have no room for 65,536 more ids")
+    }
+}
+
+/// The ranges that an account holds, unless any is also somebody else's or takes in real accounts.
+fn own_ranges(all: &Subordinates, account: &Account) -> Vec<IdRange> {
+    let own = all.of(&account.name);
+    let mut others = all.0.iter().filter(|(holder, _)| *holder != account.name);
+    let shared = others.any(|(_, other)| own.iter().any(|it| it.overlaps(*other)));
+    if shared || own.iter().any(|it| it.first <= NOBODY) { Vec::new() } else { own }
+}

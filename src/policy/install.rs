@@ -1,0 +1,108 @@
+//! Installs provision itself, the profile that was used and the files that it names, so that no
+//! unit, hook or timer depends on a home or a build folder.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+
+use super::paths::NamedFile;
+use super::{Context, Desired};
+use crate::host::facts::Facts;
+use crate::host::files::Perms;
+use crate::profile::{INSTALLED, Source};
+use crate::resource::Phase;
+use crate::resource::access::{Access, Rights};
+use crate::resource::copy::{Content, CopyState, FileCopy};
+use crate::resource::node::Node;
+
+const LOCAL: &str = "/usr/local/bin/provision";
+
+/// Where the program will run from: where it is, if only root can change that.
+pub fn program_path(facts: &Facts) -> PathBuf {
+    let running = &facts.program;
+    let only_roots =
+        |it: &Path| it.metadata().is_ok_and(|it| it.uid() == 0 && it.mode() & 0o002 == 0);
+    let system = ["/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"];
+    let in_place = system.iter().any(|it| *running == Path::new(it).join("provision"));
+    if in_place && running.ancestors().all(only_roots) { running.clone() } else { LOCAL.into() }
+}
+
+pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
+    let copy =
+        FileCopy { path: cx.program.clone(), source: cx.facts.program.clone(), secret: false };
+    if copy.path == copy.source {
+        out.keep(copy);
+    } else {
+        let content = Content::digest(
+            std::fs::File::open("/proc/self/exe").context("cannot read this program")?,
+        )?;
+        let why = "Units and hooks run this copy, which only root can change.";
+        out.want(copy, CopyState { perms: Perms::root(0o755), content }, why).phase(Phase::Base);
+    }
+    cx.named_files.iter().try_for_each(|file| named_file(file, out))?;
+    let why = "What a bare `provision audit` or `apply` expects from now on.";
+    match profile_text(cx)? {
+        Some(text) => _ = out.file(INSTALLED, Perms::root(0o644), text, why).phase(Phase::Base),
+        None => out.keep(Node::at(INSTALLED)),
+    }
+    Ok(())
+}
+
+fn named_file(NamedFile { source, installed, text }: &NamedFile, out: &mut Desired) -> Result<()> {
+    let key = FileCopy { path: installed.clone(), source: source.clone(), secret: true };
+    let why = "The profile names this file.";
+    match (text, source == installed) {
+        (Some(text), false) => {
+            _ = out.file(installed, Perms::root(0o644), text, why).phase(Phase::Base)
+        }
+        (Some(_), true) => out.keep(Node::at(installed)),
+        (None, false) => {
+            let state = CopyState { perms: Perms::root(0o600), content: Content::Secret };
+            out.want(key, state, why).phase(Phase::Base);
+        }
+        (None, true) => {
+            out.keep(key);
+            if let Some(rights) = Rights::of(installed)?.filter(|it| it.mode & 0o077 != 0) {
+                let private = rights.at_most(0o600);
+                out.want(
+                    Access { path: installed.clone() },
+                    private,
+                    "Agents must not read the key.",
+                )
+                .phase(Phase::Base);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The text to install, or none if the installed file is the one in use and needs no change.
+fn profile_text(cx: &Context) -> Result<Option<String>> {
+    let means_the_same =
+        |source: &Source| source.parse_installed().is_ok_and(|it| it == cx.profile);
+    if cx.source.path.as_deref() != Some(Path::new(INSTALLED)) {
+        let installed = Source::read(Path::new(INSTALLED)).ok().filter(means_the_same);
+        return installed.map_or_else(|| canonical(cx), |it| Ok(it.text)).map(Some);
+    }
+    if means_the_same(&cx.source) {
+        return Ok(None);
+    }
+    // Someone edits this file by hand, so its comments are worth keeping.
+    let mut edited = cx.source.clone();
+    edited.text = edited.text.replace("~/", &format!("{}/", cx.owner.home.display()));
+    for file in &cx.named_files {
+        edited.text =
+            edited.text.replace(&*file.source.to_string_lossy(), &file.installed.to_string_lossy());
+    }
+    let candidates = [edited.with_owner(&cx.owner.name), Some(edited)];
+    let kept = candidates.into_iter().flatten().find(means_the_same);
+    kept.map_or_else(|| canonical(cx), |it| Ok(it.text)).map(Some)
+}
+
+fn canonical(cx: &Context) -> Result<String> {
+    Ok(format!(
+        "# The profile in force. Edit it, then run: provision apply\n{}",
+        cx.profile.to_yaml()?
+    ))
+}

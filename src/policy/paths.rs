@@ -1,0 +1,224 @@
+//! Settles the paths in a profile: which folders may be shared, and which files may be believed.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use rustix::fs::{Access, AtFlags, CWD, accessat};
+
+use super::{Agent, Context};
+use crate::host::files::real_path;
+use crate::profile::{self, CONFIG_DIR, Problem, TreePath};
+
+/// Nothing in these may be shared.
+const SYSTEM: [&str; 21] = [
+    "/bin",
+    "/boot",
+    "/dev",
+    "/etc",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/mnt/wsl",
+    "/mnt/wslg",
+    "/proc",
+    "/run",
+    "/sbin",
+    "/snap",
+    "/sys",
+    "/usr",
+    "/var/backups",
+    "/var/cache",
+    "/var/lib",
+    "/var/log",
+    "/var/spool",
+];
+/// These may hold a tree, but not be one.
+const COMMON: [&str; 8] =
+    ["/home", "/media", "/mnt", "/opt", "/srv", "/tmp", "/var/mail", "/var/tmp"];
+const LARGEST_NAMED_FILE: u64 = 1_000_000;
+
+/// A file that the profile names.
+pub struct NamedFile {
+    pub source: PathBuf,
+    pub installed: PathBuf,
+    /// None for a key, which is never read into a plan.
+    pub text: Option<String>,
+}
+
+pub fn is_system(path: &Path) -> bool {
+    SYSTEM.iter().any(|it| path.starts_with(it))
+        || SYSTEM.iter().chain(&COMMON).any(|it| Path::new(it).starts_with(path))
+}
+
+pub(super) fn settle(cx: &mut Context) -> Result<()> {
+    if let Some(path) = &cx.source.path
+        && let Some(objection) = writable_by_agent(path, &cx.agents)?
+    {
+        bail!("the profile {objection}");
+    }
+    settle_trees(cx)?;
+    check_hooks(cx)?;
+    settle_named_files(cx)
+}
+
+fn settle_trees(cx: &mut Context) -> Result<()> {
+    let full = |path: &TreePath| profile::resolve(path, &cx.owner.home, Path::new("/"));
+    let written: Vec<_> = cx.profile.trees.keys().map(full).collect();
+    let mut trees = BTreeMap::new();
+    for ((key, tree), path) in cx.profile.trees.iter().zip(&written) {
+        let problem = |message: String| Problem::at(&["trees", key.as_str()], message);
+        let real = real_path(path);
+        let name = if real == *path {
+            path.display().to_string()
+        } else {
+            format!("{} (really {})", path.display(), real.display())
+        };
+        if let Some(objection) =
+            objection_to_links(path, &written, cx).or_else(|| objection_to_tree(&real, cx))
+        {
+            return Err(problem(format!(
+                "{name} {objection}\nshare a folder made for projects, such as /srv/projects"
+            ))
+            .into());
+        }
+        let real: TreePath = real.to_str().unwrap_or_default().parse().map_err(problem)?;
+        // A writer of the outer tree could replace the inner one.
+        if let Some(other) =
+            trees.keys().find(|it: &&TreePath| it.starts_with(&*real) || real.starts_with(it))
+        {
+            return Err(problem(format!(
+                "{name} overlaps the tree {other}\nlist folders that lie side by side"
+            ))
+            .into());
+        }
+        trees.insert(real, tree.clone());
+    }
+    cx.profile.trees = trees;
+    Ok(())
+}
+
+/// Whoever can repoint a link on the way to a tree chooses what root shares next.
+fn objection_to_links(path: &Path, trees: &[PathBuf], cx: &Context) -> Option<String> {
+    path.ancestors().find_map(|link| {
+        let maker = link.symlink_metadata().ok().filter(|it| it.is_symlink())?.uid();
+        let holder = real_path(link.parent()?);
+        let in_tree = trees.iter().any(|tree| tree != path && holder.starts_with(real_path(tree)));
+        let trusted = [0, cx.owner.uid].contains(&maker) && !in_tree;
+        (!trusted)
+            .then(|| format!("goes through {}, a link that an agent may control", link.display()))
+    })
+}
+
+fn objection_to_tree(path: &Path, cx: &Context) -> Option<String> {
+    if is_system(path) {
+        return Some("is, holds or lies in a system directory".into());
+    }
+    if path.exists() && !path.is_dir() {
+        return Some("is a file, not a folder".into());
+    }
+    let accounts = cx.people().chain(cx.managed().map(|it| &it.account));
+    // Resolving thousands of homes is slow, and only a link could move one into the tree's way.
+    accounts.filter(|it| !is_system(&it.home)).find_map(|account| {
+        let home = if account.uid == cx.owner.uid || account.home.is_symlink() {
+            real_path(&account.home)
+        } else {
+            account.home.clone()
+        };
+        let name = &account.name;
+        match path.strip_prefix(&home) {
+            _ if home.starts_with(path) => Some(format!("is or holds the whole home of {name}")),
+            Ok(_) if account.uid != cx.owner.uid => {
+                Some(format!("lies in the home of {name}, who is not the owner"))
+            }
+            Ok(inside) if inside.to_string_lossy().starts_with('.') => {
+                Some("lies in a dot-folder of a home, where keys and settings live".into())
+            }
+            _ => None,
+        }
+    })
+}
+
+fn check_hooks(cx: &Context) -> Result<()> {
+    let hooks = real_path(&cx.profile.git.hooks);
+    let only_roots =
+        |it: &Path| it.metadata().map_or(true, |it| it.uid() == 0 && it.mode() & 0o002 == 0);
+    let in_home = ["/home", "/root"].iter().any(|it| hooks.starts_with(it));
+    if in_home
+        || !hooks.ancestors().all(only_roots)
+        || cx.profile.trees.keys().any(|it| hooks.starts_with(it))
+    {
+        let message = "everyone's git runs these hooks, so only root may control their folder\nleave the key out, or name one under /etc";
+        return Err(Problem::at(&["git", "hooks"], message).into());
+    }
+    Ok(())
+}
+
+fn settle_named_files(cx: &mut Context) -> Result<()> {
+    for (index, (at, file)) in cx.profile.named_files().into_iter().enumerate() {
+        let source = profile::resolve(file, &cx.owner.home, cx.source.folder());
+        let problem = |message: String| Problem::at(&at, message);
+        let is_key = at[0] == "model";
+        let content = read_named(&source).map_err(|error| {
+            problem(format!(
+                "cannot read {}: {error}\npaths here are relative to the profile",
+                source.display()
+            ))
+        })?;
+        if let Some(objection) = writable_by_agent(&source, &cx.agents)? {
+            return Err(problem(objection).into());
+        }
+        let installed = match source.file_name() {
+            _ if source.starts_with(CONFIG_DIR) && !source.iter().any(|it| it == "..") => {
+                source.clone()
+            }
+            Some(name) if !is_key => {
+                Path::new(CONFIG_DIR).join(format!("files/{index}-{}", name.display()))
+            }
+            _ => Path::new(CONFIG_DIR).join("model.key"),
+        };
+        *file = installed.to_string_lossy().parse().map_err(problem)?;
+        let text = (!is_key).then(|| content.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
+        cx.named_files.push(NamedFile { source, installed, text });
+    }
+    Ok(())
+}
+
+fn read_named(path: &Path) -> Result<String> {
+    anyhow::ensure!(path.metadata()?.is_file(), "it is not a regular file");
+    anyhow::ensure!(path.metadata()?.len() <= LARGEST_NAMED_FILE, "it is over 1 MB");
+    let mut text = String::new();
+    std::fs::File::open(path)?.read_to_string(&mut text)?;
+    Ok(text)
+}
+
+/// Whether an agent can write a file or replace it, by its own path or the one that it leads to.
+fn writable_by_agent(file: &Path, agents: &[Agent]) -> Result<Option<String>> {
+    let real = real_path(file);
+    for agent in agents.iter().filter(|agent| agent.exists) {
+        let uids = agent.uids();
+        let controls = |path: &&Path| {
+            // A pipe, as in `-p <(...)`, has no name that anyone could write to.
+            let Ok(found) = path.symlink_metadata() else { return false };
+            let sticky = found.is_dir() && found.mode() & 0o1000 != 0;
+            let writes = !found.is_symlink()
+                && !sticky
+                && accessat(CWD, *path, Access::WRITE_OK, AtFlags::EACCESS).is_ok();
+            writes || uids.iter().any(|it| it.contains(found.uid()))
+        };
+        if let Some(path) =
+            agent.acting(|| file.ancestors().chain(real.ancestors()).find(controls))?
+        {
+            return Ok(Some(format!(
+                "{} is not safe to use: the agent {} can write {}\ncheck its text, then move it to where only you can write",
+                file.display(),
+                agent.name,
+                path.display()
+            )));
+        }
+    }
+    Ok(None)
+}

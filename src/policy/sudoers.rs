@@ -1,0 +1,36 @@
+//! Lets the owner become each agent. No rule targets root, and none is for an agent.
+
+use anyhow::Result;
+
+use super::template::fill;
+use super::{Context, Desired};
+use crate::host::files::Perms;
+use crate::profile::Name;
+use crate::resource::Phase;
+use crate::resource::node::{Node, NodeState};
+
+/// The last matching rule wins, so this sorts after the one that asks the owner for a password.
+const DROP_IN: &str = "/etc/sudoers.d/zz-provision";
+
+pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
+    if cx.agents.is_empty() {
+        return Ok(());
+    }
+    out.package("sudo", "visudo");
+    // sudoers reads upper case as an alias and gives meaning to most marks. A uid is always plain.
+    let owner =
+        cx.owner.name.parse::<Name>().map_or(format!("#{}", cx.owner.uid), |it| it.to_string());
+    let agents: Vec<_> = cx.agents.iter().map(|agent| &agent.name).collect();
+    let text = fill!("sudoers/drop-in", owner: owner, agents: agents)?;
+    let node =
+        Node { path: DROP_IN.into(), check: ["visudo", "-c", "-f"].map(String::from).into() };
+    let why = "For `provision shell`. It is checked with visudo before it is in place.";
+    out.want(node, NodeState::File { perms: Perms::root(0o440), text }, why).phase(Phase::Grants);
+    let policy = std::fs::read_to_string("/etc/sudoers");
+    if policy
+        .is_ok_and(|text| !text.lines().any(|it| it.trim().ends_with("includedir /etc/sudoers.d")))
+    {
+        out.note("/etc/sudoers does not read its drop-ins. Add this line with visudo: @includedir /etc/sudoers.d");
+    }
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! Mistakes that lie between keys, and the error type that leads back to their line.
+
+use std::fmt;
+
+use super::{Name, Profile};
+
+/// A mistake at one key. [`super::Source::explain`] finds its line.
+#[derive(Debug)]
+pub struct Problem {
+    /// Keys from the top, then perhaps a list item's text.
+    pub at: Vec<String>,
+    /// What is wrong, and on the lines after that, what to do.
+    pub message: String,
+}
+
+impl Problem {
+    pub fn at(keys: &[impl AsRef<str>], message: impl Into<String>) -> Self {
+        Self {
+            at: keys.iter().map(|key| key.as_ref().to_owned()).collect(),
+            message: message.into(),
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+/// Suggests the closest of `known`, or lists them.
+pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    let likeness = |it: &&str| strsim::jaro_winkler(&typed.to_lowercase(), it);
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(closest) if likeness(closest) > 0.8 => format!("did you mean {closest:?}?"),
+        Some(_) => format!("the choices are: {}", known[..known.len().min(12)].join(", ")),
+        None => "there are none to choose from".into(),
+    }
+}
+
+/// Each agent gets 65,536 subordinate ids, ports and units, so the count must have an end.
+const MOST_AGENTS: usize = 64;
+
+impl Profile {
+    /// Fills in the defaults that depend on other keys, and checks the keys against each other.
+    pub(super) fn settle(&mut self) -> Result<(), Problem> {
+        for tree in self.trees.values_mut().filter(|tree| tree.read.is_empty()) {
+            tree.write.get_or_insert_with(|| self.agents.keys().cloned().collect());
+        }
+        self.check_agents()?;
+        self.check_trees()?;
+        if !self.git.hooks.is_absolute() {
+            let message = "git.hooks is not a full path\nstart it with /, or leave the key out";
+            return Err(Problem::at(&["git", "hooks"], message));
+        }
+        Ok(())
+    }
+
+    fn check_agents(&self) -> Result<(), Problem> {
+        if self.agents.len() > MOST_AGENTS {
+            let message = format!("there are more than {MOST_AGENTS} agents\nlist fewer");
+            return Err(Problem::at(&["agents"], message));
+        }
+        for (name, agent) in &self.agents {
+            if self.push.as_ref().is_some_and(|push| push.user == *name) {
+                let message = format!(
+                    "{name} is the push user, which holds the credentials that agents must not have\n\
+                     give the agent another name"
+                );
+                return Err(Problem::at(&["agents", name], message));
+            }
+            if agent.push == Some(true) && self.push.is_none() {
+                let message = "there is no gate to push through\nremove this key, or push: false";
+                return Err(Problem::at(&["agents", name, "push"], message));
+            }
+            for delegate in &agent.delegates {
+                let at = ["agents", name, "delegates", delegate];
+                self.check_is_agent(delegate, &at)?;
+                if delegate == name {
+                    return Err(Problem::at(&at, "an agent cannot be its own delegate\nremove it"));
+                }
+            }
+            for command in &agent.commands {
+                let mut earlier = self.agents.range(..name.clone());
+                if let Some((other, _)) = earlier.find(|(_, it)| it.commands.contains(command)) {
+                    let message =
+                        format!("{command} already runs as {other}\nlist it under one agent");
+                    return Err(Problem::at(&["agents", name, "commands", command], message));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_trees(&self) -> Result<(), Problem> {
+        for (path, tree) in &self.trees {
+            for name in tree.writers() {
+                self.check_is_agent(name, &["trees", path.as_str(), "write", name])?;
+            }
+            for name in tree.readers() {
+                let at = ["trees", path.as_str(), "read", name];
+                self.check_is_agent(name, &at)?;
+                if tree.writers().contains(name) {
+                    let message =
+                        format!("{name} is under both write and read\nkeep one of the two");
+                    return Err(Problem::at(&at, message));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_is_agent(&self, name: &Name, at: &[&str]) -> Result<(), Problem> {
+        if self.agents.contains_key(name) {
+            return Ok(());
+        }
+        let hint = did_you_mean(name, self.agents.keys().map(Name::as_str));
+        Err(Problem::at(at, format!("this profile has no agent named {name}\n{hint}")))
+    }
+}

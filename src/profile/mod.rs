@@ -1,0 +1,313 @@
+//! The profile: YAML to typed, validated values, with errors that point at the line.
+//!
+//! Doc comments on these types become the descriptions in the JSON Schema.
+
+mod allow;
+mod check;
+mod lenient;
+mod locate;
+mod quantity;
+mod source;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use allow::{Allow, Ports};
+pub use check::{Problem, did_you_mean};
+pub use quantity::{HomeMode, Memory, TimeLimit};
+pub use source::{CONFIG_DIR, INSTALLED, Source, agent_dir, installed};
+pub use values::{
+    BranchPattern, CommandName, FilePath, Line, Mark, ModelUrl, Name, OwnerName, RemotePrefix,
+    TreePath, UnitName,
+};
+
+/// The profile format that this release writes, and the newest that it reads.
+pub const VERSION: u32 = 1;
+
+/// What provision sets up on a machine.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Profile {
+    /// The format of this file.
+    #[serde(deserialize_with = "lenient::version")]
+    #[schemars(range(min = 1, max = 1))]
+    pub version: u32,
+    /// The person whom the agents work for. Default: who ran sudo.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<OwnerName>,
+    /// The most that a person's home may allow.
+    #[serde(default, deserialize_with = "lenient::section")]
+    pub homes: HomeMode,
+    #[serde(default, deserialize_with = "lenient::section")]
+    pub model: Model,
+    /// The agents, by account name. Default: one, named agent, with Docker.
+    #[serde(default = "default_agents", deserialize_with = "lenient::agents")]
+    #[schemars(with = "Option<BTreeMap<String, Option<Agent>>>")]
+    pub agents: BTreeMap<Name, Agent>,
+    /// Folders that the owner shares with agents. Default: /srv/projects.
+    #[serde(default = "default_trees", deserialize_with = "lenient::trees")]
+    #[schemars(with = "Option<BTreeMap<String, Option<Tree>>>")]
+    pub trees: BTreeMap<TreePath, Tree>,
+    /// The account that holds git credentials, or false for none.
+    #[serde(default = "default_push", with = "lenient::push")]
+    #[schemars(with = "lenient::PushSchema")]
+    pub push: Option<Push>,
+    #[serde(default, deserialize_with = "lenient::section")]
+    pub git: Git,
+    #[serde(default, deserialize_with = "lenient::section")]
+    pub wsl: Wsl,
+    /// A command to run as the owner, with a message as its last argument.
+    #[serde(default, skip_serializing_if = "List::is_empty")]
+    pub notify: List<Line>,
+}
+
+pub use lenient::List;
+
+/// The model server that agents may reach.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Model {
+    #[serde(deserialize_with = "lenient::section")]
+    pub url: ModelUrl,
+    /// When written, the only model that agents may ask for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Line>,
+    /// The file that holds a hosted model's key. Agents never see it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_file: Option<FilePath>,
+}
+
+impl Model {
+    /// The name that an agent's tool asks for.
+    pub fn name_or_default(&self) -> &str {
+        self.name.as_deref().unwrap_or("local-model")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agent {
+    /// The coding tool that `provision run` starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<Tool>,
+    #[serde(deserialize_with = "lenient::section", skip_serializing_if = "is_default")]
+    pub git: Identity,
+    /// Whether it gets its own rootless Docker daemon.
+    #[serde(deserialize_with = "lenient::section")]
+    pub docker: bool,
+    /// Commands that run as this agent when the owner types them.
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub commands: List<CommandName>,
+    /// What it may reach beyond the model: host names, or addresses with ports.
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub allow: List<Allow>,
+    /// The systemd units that it may restart.
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub restart: List<UnitName>,
+    /// Whether it may use the push gate. Default: if it writes a tree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub push: Option<bool>,
+    /// Agents that it may start runs as.
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub delegates: List<Name>,
+    /// Files that its tool is set not to read. This is advice, not a wall.
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub soft_deny: List<Line>,
+    /// Files that are added to its rules, relative to the profile.
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub rules: List<FilePath>,
+    #[serde(deserialize_with = "lenient::section", skip_serializing_if = "is_default")]
+    pub limits: Limits,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Tool {
+    Cline,
+    Opencode,
+    Claude,
+    Codex,
+}
+
+/// The author of an agent's commits. Default: from the agent's and the host's names.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Identity {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Line>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub email: Option<Line>,
+}
+
+/// What one run may use.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    #[serde(deserialize_with = "lenient::section")]
+    pub time: TimeLimit,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Memory>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tasks: Option<std::num::NonZeroU32>,
+}
+
+/// Who shares a folder. With neither list, every agent writes it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tree {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    write: Option<List<Name>>,
+    #[serde(skip_serializing_if = "List::is_empty")]
+    read: List<Name>,
+}
+
+impl Tree {
+    pub fn writers(&self) -> &[Name] {
+        self.write.as_deref().unwrap_or_default()
+    }
+
+    pub fn readers(&self) -> &[Name] {
+        &self.read
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Push {
+    pub user: Name,
+    /// The branches that an agent may push.
+    pub branches: List<BranchPattern>,
+    /// URL prefixes that go through the gate.
+    pub remotes: List<RemotePrefix>,
+}
+
+impl Default for Push {
+    fn default() -> Self {
+        Self {
+            user: known("push"),
+            branches: [known("agent/*")].into_iter().collect(),
+            remotes: List::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Git {
+    /// The folder that becomes the machine's core.hooksPath.
+    pub hooks: FilePath,
+    /// A file of dated advisory patterns, relative to the profile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lessons: Option<FilePath>,
+    /// Findings of the secret scan that are not secrets, by the mark that the scan prints.
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub false_alarms: List<Mark>,
+}
+
+impl Default for Git {
+    fn default() -> Self {
+        Self { hooks: known("/etc/provision/hooks"), lessons: None, false_alarms: List::default() }
+    }
+}
+
+/// Settings that apply on WSL only.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Wsl {
+    #[serde(deserialize_with = "lenient::section")]
+    pub interop: Interop,
+}
+
+/// Who may start Windows programs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Interop {
+    #[default]
+    Owner,
+    // Tools that read YAML 1.1, Ansible among them, write `off` back as `false`.
+    #[serde(alias = "Off", alias = "OFF", alias = "false", alias = "False")]
+    Off,
+}
+
+impl Profile {
+    /// Whether `agent` may use the push gate.
+    pub fn may_push(&self, agent: &Name) -> bool {
+        let writes = || self.trees.values().any(|tree| tree.writers().contains(agent));
+        self.push.is_some()
+            && self.agents.get(agent).is_some_and(|it| it.push.unwrap_or_else(writes))
+    }
+
+    /// The agent that `--agent` names, or the only one.
+    pub fn choose_agent(&self, asked: Option<&str>) -> anyhow::Result<&Name> {
+        let names = || self.agents.keys().map(Name::as_str);
+        match asked {
+            Some(asked) => {
+                self.agents.keys().find(|name| name.as_str() == asked).ok_or_else(|| {
+                    anyhow::anyhow!(
+                        "there is no agent named {asked:?}\n{}",
+                        did_you_mean(asked, names())
+                    )
+                })
+            }
+            None if self.agents.len() == 1 => Ok(self.agents.keys().next().expect("there is one")),
+            None if self.agents.is_empty() => anyhow::bail!("the profile has no agents"),
+            None => anyhow::bail!(
+                "say which agent, with --agent: {}",
+                names().collect::<Vec<_>>().join(", ")
+            ),
+        }
+    }
+
+    /// Every file that the profile names, with the key that names it.
+    pub fn named_files(&mut self) -> Vec<(Vec<String>, &mut FilePath)> {
+        let key = |parts: &[&str]| parts.iter().map(|part| (*part).to_owned()).collect();
+        let mut files = Vec::new();
+        files.extend(self.model.key_file.iter_mut().map(|it| (key(&["model", "key_file"]), it)));
+        files.extend(self.git.lessons.iter_mut().map(|it| (key(&["git", "lessons"]), it)));
+        for (name, agent) in &mut self.agents {
+            for file in agent.rules.iter_mut() {
+                files.push((key(&["agents", name, "rules", file.as_str()]), file));
+            }
+        }
+        files
+    }
+
+    /// The profile as YAML that reads back the same, whatever its source looked like.
+    pub fn to_yaml(&self) -> anyhow::Result<String> {
+        Ok(serde_saphyr::to_string(self)?)
+    }
+}
+
+/// `path` with a leading `~` taken as `home`, and otherwise relative to `base`.
+pub fn resolve(path: &Path, home: &Path, base: &Path) -> PathBuf {
+    let full = path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| home.join(rest));
+    full.components().collect()
+}
+
+fn default_agents() -> BTreeMap<Name, Agent> {
+    BTreeMap::from([(known("agent"), Agent { docker: true, ..Agent::default() })])
+}
+
+fn default_trees() -> BTreeMap<TreePath, Tree> {
+    BTreeMap::from([(known("/srv/projects"), Tree::default())])
+}
+
+fn default_push() -> Option<Push> {
+    Some(Push::default())
+}
+
+fn known<T: std::str::FromStr<Err = String>>(text: &str) -> T {
+    text.parse().expect("a built-in default is valid")
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

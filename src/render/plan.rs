@@ -1,0 +1,174 @@
+//! A plan: the summary first, then each feature's changes, then the notes.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::diff::{Shown, title};
+use super::style::{BOLD, DIM, PLAIN, YELLOW, paint, wrap};
+use crate::engine::{Action, Change, Plan};
+use crate::host::text::count;
+use crate::resource::{Reload, Resource};
+
+const JSON_FORMAT: u32 = 1;
+
+pub struct View<'a> {
+    pub plan: &'a Plan,
+    /// Such as "Plan for dev".
+    pub title: String,
+    /// Each feature's name and headline, in the order to show them.
+    pub features: Vec<(&'static str, &'static str)>,
+    /// Those that will really run.
+    pub reloads: Vec<&'a Reload>,
+}
+
+impl View<'_> {
+    pub fn json(&self) -> serde_json::Value {
+        let change = |it: &Change| {
+            json!({
+                "id": it.id(), "action": it.action(), "before": it.before, "after": it.want.after, "why": it.want.why,
+                "feature": it.want.feature, "details": it.work, "conflict": it.conflict,
+            })
+        };
+        json!({
+            "format": JSON_FORMAT,
+            "changes": self.plan.changes.iter().map(change).collect::<Vec<_>>(),
+            "reloads": self.reloads.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            "notes": self.plan.notes,
+        })
+    }
+
+    pub fn text(&self) -> Result<String> {
+        let changes = &self.plan.changes;
+        let total =
+            if changes.is_empty() { "no changes".into() } else { count(changes.len(), "change") };
+        let mut out = wrap(BOLD, "", &format!("{}: {total}.", self.title));
+        let groups = self.by_feature();
+        if !changes.is_empty() {
+            out += "\n";
+            for (name, headline, changes) in &groups {
+                out += &format!(
+                    "  {} {:>3}  {headline}\n",
+                    paint(BOLD, format!("{name:<10}")),
+                    changes.len()
+                );
+            }
+            out += &touched(changes)?;
+        }
+        for (name, _, changes) in &groups {
+            out += &format!("\n{}\n", paint(BOLD.underline(), name));
+            out += &details(changes)?;
+        }
+        if !self.reloads.is_empty() {
+            let reloads: Vec<_> = self.reloads.iter().map(ToString::to_string).collect();
+            out += &format!("\n{}", wrap(PLAIN, "Then: ", &reloads.join("; ")));
+        }
+        if !self.plan.notes.is_empty() {
+            out += &format!("\n{}\n", paint(BOLD.underline(), "notes"));
+            out.extend(self.plan.notes.iter().map(|note| wrap(YELLOW, "  * ", &note.text)));
+        }
+        Ok(out)
+    }
+
+    fn by_feature(&self) -> Vec<(&str, &str, Vec<&Change>)> {
+        let mut groups: Vec<_> =
+            self.features.iter().map(|(name, line)| (*name, *line, Vec::new())).collect();
+        for change in &self.plan.changes {
+            match groups.iter_mut().find(|(name, ..)| *name == change.want.feature) {
+                Some((.., changes)) => changes.push(change),
+                None => groups.push((&change.want.feature, "", vec![change])),
+            }
+        }
+        groups.retain(|(.., changes)| !changes.is_empty());
+        groups
+    }
+}
+
+/// What a wary reader asks first: of the things that were here already, which will differ?
+fn touched(changes: &[Change]) -> Result<String> {
+    const MOST: usize = 8;
+    let updates: Vec<_> = changes.iter().filter(|it| it.action() == Action::Update).collect();
+    if updates.is_empty() || updates.len() == changes.len() {
+        return Ok(String::new());
+    }
+    let mut out = "\nAltered, rather than added or removed:\n".to_owned();
+    for change in updates.iter().take(MOST) {
+        out += &Shown::of(change)?.heading(&title(change));
+    }
+    if updates.len() > MOST {
+        out += &format!("    and {} more\n", updates.len() - MOST);
+    }
+    Ok(out)
+}
+
+fn details(changes: &[&Change]) -> Result<String> {
+    let is_folder = |it: &&Change| matches!(it.want.resource, Resource::Container(_));
+    let (containers, mut changes): (Vec<&Change>, Vec<_>) =
+        changes.iter().partition(|it| is_folder(it));
+    // Changes with one reason are shown together, whatever their phase.
+    let reasons: Vec<_> = changes.iter().map(|it| &it.want.why).collect();
+    changes.sort_by_key(|it| reasons.iter().position(|why| **why == it.want.why));
+    let mut out = String::new();
+    for same_reason in changes.chunk_by(|a, b| a.want.why == b.want.why) {
+        out += &wrap(DIM, "  # ", &same_reason[0].want.why);
+        out += &listed(same_reason)?;
+    }
+    if !containers.is_empty() {
+        let going = containers.iter().all(|it| it.action() == Action::Remove);
+        out += &wrap(
+            DIM,
+            "  # ",
+            if going { "If nothing else is in them." } else { "To hold the above." },
+        );
+        out += &listed(&containers)?;
+    }
+    Ok(out)
+}
+
+/// Siblings that differ only in name, such as hooks, share one entry.
+fn listed(changes: &[&Change]) -> Result<String> {
+    let folder =
+        |it: &Change| it.want.resource.path().and_then(|path| Some(path.parent()?.to_owned()));
+    let alike = |a: &&Change, b: &&Change| {
+        let plain = |it: &Change| {
+            matches!(it.want.resource, Resource::Node(_)) && it.work.is_empty() && !it.conflict
+        };
+        let same_text = (&a.before, &a.want.after) == (&b.before, &b.want.after);
+        plain(a) && plain(b) && folder(a) == folder(b) && same_text
+    };
+    let mut out = String::new();
+    for siblings in changes.chunk_by(alike) {
+        let (first, shown) = (siblings[0], Shown::of(siblings[0])?);
+        let name = |it: &&Change| title(it).rsplit('/').next().unwrap_or_default().to_owned();
+        out += &shown.heading(&match folder(first).filter(|_| siblings.len() > 1) {
+            Some(folder) => format!(
+                "{}/{{{}}}",
+                folder.display(),
+                siblings.iter().map(name).collect::<Vec<_>>().join(", ")
+            ),
+            None => title(first),
+        });
+        out += &shown.body(first);
+    }
+    Ok(out)
+}
+
+/// What differs, in a line, for the audit.
+pub fn drift(change: &Change) -> Result<String> {
+    const MOST: usize = 4;
+    let shown = Shown::of(change)?;
+    let mut parts = match change.action() {
+        Action::Create => vec!["missing".to_owned()],
+        Action::Remove => vec!["no longer in the profile".to_owned()],
+        Action::Update if shown.has_text() => {
+            let word = |(tag, line): (similar::ChangeTag, String)| {
+                let verb = if tag == similar::ChangeTag::Delete { "has" } else { "wants" };
+                format!("{verb} `{}`", line[1..].trim())
+            };
+            shown.lines(0).into_iter().take(MOST).map(word).collect()
+        }
+        Action::Update => vec![shown.summary()],
+    };
+    parts.extend(change.work.iter().take(MOST).map(|line| line.trim().to_owned()));
+    parts.retain(|part| !part.is_empty());
+    Ok(parts.join("; "))
+}

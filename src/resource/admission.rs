@@ -1,0 +1,78 @@
+//! The record that an account may have processes. Taking it away ends them, and since it belongs
+//! to a late phase, that happens before the account or its walls go.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Description, Kind, OnConflict, Preview, Step, Transition};
+use crate::host::accounts::IdRange;
+use crate::host::facts::Facts;
+use crate::host::files::{self, Perms};
+use crate::host::systemd::{self, Init};
+use crate::host::{processes, text};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Admission {
+    pub name: String,
+    /// The account's own uid first, then its subordinate ranges.
+    pub uids: Vec<IdRange>,
+}
+
+impl Admission {
+    fn record(&self) -> PathBuf {
+        format!("/etc/provision/admitted/{}", self.name).into()
+    }
+
+    /// Ends all that runs under these uids. In a chroot those processes are somebody else's.
+    pub fn end_processes(&self) -> Result<()> {
+        let init = Init::detect();
+        if init == Init::Systemd {
+            systemd::stop_user_manager(&self.name, self.uids[0].first)?;
+        }
+        if init == Init::Chroot { Ok(()) } else { processes::end(&self.uids) }
+    }
+}
+
+impl fmt::Display for Admission {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "processes:{}", self.name)
+    }
+}
+
+impl Kind for Admission {
+    /// Always true.
+    type State = bool;
+
+    const ON_CONFLICT: OnConflict = OnConflict::Ignore;
+
+    fn path(&self) -> Option<PathBuf> {
+        Some(self.record())
+    }
+
+    fn read(&self, _: &Facts) -> Result<Option<bool>> {
+        Ok(self.record().exists().then_some(true))
+    }
+
+    fn preview(&self, change: &Transition<bool>, facts: &Facts) -> Result<Preview> {
+        let ending = change.after.is_none() && facts.init != Init::Chroot;
+        let running = if ending { processes::of(&self.uids).count() } else { 0 };
+        let work = (running > 0)
+            .then(|| format!("ends {} of {}", text::count(running, "running program"), self.name));
+        Ok(Preview { work: work.into_iter().collect(), notes: Vec::new() })
+    }
+
+    fn write(&self, change: &Transition<bool>, _: &mut Step) -> Result<()> {
+        if change.after.is_some() {
+            return Ok(files::replace(&self.record(), b"", Perms::root(0o644))?);
+        }
+        self.end_processes()?;
+        Ok(files::remove(&self.record())?)
+    }
+
+    fn describe(&self, _: &bool) -> Description {
+        Description::summary("may run")
+    }
+}

@@ -1,0 +1,109 @@
+//! A file of root's that is copied from another and never shown: our binary, or a key.
+
+use std::fmt;
+use std::io::Read;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Description, Kind, Step, Transition};
+use crate::host::facts::Facts;
+use crate::host::files::{self, Perms, Place, if_found};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileCopy {
+    pub path: PathBuf,
+    pub source: PathBuf,
+    /// A secret has no digest in a plan and no copy in a journal, so undo cannot bring back one
+    /// that was replaced.
+    pub secret: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CopyState {
+    pub perms: Perms,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Blake3(String),
+    /// The same secret as the source, or one whose source is gone.
+    Secret,
+    OtherSecret,
+}
+
+impl Content {
+    pub fn digest(file: impl Read) -> Result<Self> {
+        Ok(Self::Blake3(blake3::Hasher::new().update_reader(file)?.finalize().to_string()))
+    }
+}
+
+impl fmt::Display for FileCopy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "copy:{}", self.path.display())
+    }
+}
+
+impl FileCopy {
+    /// The bytes that have this digest: the source, or what an earlier apply replaced.
+    fn find(&self, digest: &str, reverses: &[PathBuf]) -> Result<Vec<u8>> {
+        let places = reverses.iter().map(|folder| folder.join(digest)).chain([self.source.clone()]);
+        let mut contents = places.filter_map(|path| std::fs::read(path).ok());
+        let found = contents.find(|content| blake3::hash(content).to_string() == digest);
+        found.with_context(|| format!("{} has changed since the plan", self.source.display()))
+    }
+}
+
+impl Kind for FileCopy {
+    type State = CopyState;
+
+    fn path(&self) -> Option<PathBuf> {
+        Some(self.path.clone())
+    }
+
+    fn read(&self, _: &Facts) -> Result<Option<CopyState>> {
+        let Some(place) = if_found(Place::through_link(&self.path))? else { return Ok(None) };
+        let Some((file, perms)) = place.open()? else { return Ok(None) };
+        let mut content = Content::digest(file)?;
+        if self.secret {
+            let source =
+                if_found(std::fs::File::open(&self.source))?.map(Content::digest).transpose()?;
+            let same = source.is_none_or(|source| source == content);
+            content = if same { Content::Secret } else { Content::OtherSecret };
+        }
+        Ok(Some(CopyState { perms, content }))
+    }
+
+    fn write(&self, change: &Transition<CopyState>, step: &mut Step) -> Result<()> {
+        if let Some(CopyState { content: Content::Blake3(digest), .. }) = &change.before
+            && let Some(content) = if_found(std::fs::read(&self.path))?
+        {
+            files::replace(&step.folder.join(digest), &content, Perms::root(0o600))?;
+        }
+        let Some(after) = &change.after else { return Ok(files::remove(&self.path)?) };
+        let content = match &after.content {
+            Content::Blake3(digest) => Some(self.find(digest, change.reverses)?),
+            Content::Secret => if_found(std::fs::read(&self.source))?,
+            Content::OtherSecret => None,
+        };
+        match content {
+            Some(content) => Place::of(&self.path)?.replace(&content, after.perms)?,
+            None => step.say(format!(
+                "{} is not put back, since no copy of a key is kept",
+                self.path.display()
+            )),
+        }
+        Ok(())
+    }
+
+    fn describe(&self, state: &CopyState) -> Description {
+        Description::summary(match &state.content {
+            Content::Blake3(digest) => format!("{}, blake3 {}", state.perms, &digest[..12]),
+            Content::Secret => format!("{}, a key that is not shown", state.perms),
+            Content::OtherSecret => format!("{}, another key", state.perms),
+        })
+    }
+}

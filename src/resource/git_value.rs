@@ -1,0 +1,107 @@
+//! One value in a git config file that we share with others.
+//!
+//! It is added after any values that the key has, and never replaces them, so taking it away
+//! leaves the file as it was.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Description, Kind, OnConflict, Step, Transition, node};
+use crate::host::facts::Facts;
+use crate::host::files::{Perms, Place, if_found};
+use crate::host::git_config::{self, Entries};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GitValue {
+    pub file: PathBuf,
+    pub key: String,
+    pub value: String,
+    /// For the file, if it must be made anew. An agent can spoil a file that is its own, and that
+    /// must not stop root's work.
+    pub perms: Perms,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    InForce,
+    /// A later value of the key wins. That value is somebody's, so it is not shown.
+    Overridden,
+}
+
+impl GitValue {
+    /// Whether git uses all of the key's values rather than the last.
+    fn accumulates(&self) -> bool {
+        let key = self.key.to_lowercase();
+        ["safe.directory", "include.path", "insteadof"].iter().any(|it| key.ends_with(it))
+    }
+
+    fn is_roots(&self) -> bool {
+        self.perms.uid == 0
+    }
+}
+
+impl fmt::Display for GitValue {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "git:{} {}={}", self.file.display(), self.key, self.value)
+    }
+}
+
+impl Kind for GitValue {
+    type State = Standing;
+
+    const ON_CONFLICT: OnConflict = OnConflict::Ignore;
+
+    fn read(&self, facts: &Facts) -> Result<Option<Standing>> {
+        let values = match facts.git_values(&self.file, &self.key) {
+            Err(_) if !self.is_roots() => return Ok(None),
+            values => values?,
+        };
+        let wins = self.accumulates() || values.last() == Some(&self.value);
+        Ok(values.contains(&self.value).then_some(if wins {
+            Standing::InForce
+        } else {
+            Standing::Overridden
+        }))
+    }
+
+    fn write(&self, change: &Transition<Standing>, step: &mut Step) -> Result<()> {
+        let Some(place) = if_found(Place::through_link(&self.file))? else { return Ok(()) };
+        let read = || {
+            let (content, perms) = place.read()?.unwrap_or((Vec::new(), self.perms));
+            anyhow::Ok((Entries::parse(&content)?.values(&self.key), content, perms))
+        };
+        let (values, mut content, perms) = match read() {
+            Err(_) if !self.is_roots() && change.after.is_none() => return Ok(()),
+            Err(_) if !self.is_roots() => {
+                node::move_aside(&place, &self.file, step).and_then(|()| read())?
+            }
+            other => other?,
+        };
+        let (key, value) = (&*self.key, &*self.value);
+        if values.contains(&self.value) {
+            content =
+                git_config::edit(&content, &["--fixed-value", "--unset-all", "--", key, value])?;
+        } else if change.after.is_none() {
+            return Ok(place.clear_staged()?);
+        }
+        match change.after {
+            Some(Standing::InForce) => {
+                content = git_config::edit(&content, &["--add", "--", key, value])?
+            }
+            // Git can only append, and undo must not leave ours in force.
+            Some(Standing::Overridden) | None => {}
+        }
+        Ok(place.replace(&content, perms)?)
+    }
+
+    fn describe(&self, standing: &Standing) -> Description {
+        Description::summary(match standing {
+            Standing::InForce => "",
+            Standing::Overridden => "overridden by a later value",
+        })
+    }
+}

@@ -1,0 +1,187 @@
+//! The home of an account that we manage. It is deleted only if it holds nobody's work.
+
+use std::fmt;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::admission::Admission;
+use super::{Description, Kind, OnConflict, Preview, Step, Transition, tree};
+use crate::host::accounts::IdRange;
+use crate::host::acl::{Acl, Which};
+use crate::host::command::{Run, command};
+use crate::host::facts::Facts;
+use crate::host::files::{self, Perms, Place, if_found};
+
+const SKELETON: &str = "/etc/skel";
+const CRONTABS: &str = "/var/spool/cron/crontabs";
+/// Where anyone can leave files.
+const COMMON_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+/// What the Docker daemon writes just by starting.
+const DOCKER_DATA: &str = ".local/share/docker";
+/// Anything under these is a container, a volume or an image.
+const DOCKER_WORK: [&str; 3] =
+    ["containers", "volumes", "containerd/daemon/io.containerd.content.v1.content/blobs"];
+/// Deeper than the skeleton or an idle daemon goes, so whatever is there is somebody's.
+const DEEPEST: usize = 12;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Home {
+    pub path: PathBuf,
+    pub account: Admission,
+    pub gids: Vec<IdRange>,
+}
+
+impl fmt::Display for Home {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&Self::id_of(&self.path))
+    }
+}
+
+impl Home {
+    pub fn id_of(path: &Path) -> String {
+        format!("home:{}", path.display())
+    }
+
+    /// Fills it under another name, so that it appears whole or not at all.
+    fn create(&self, place: &Place, perms: Perms) -> Result<()> {
+        let staged = place.staged();
+        files::make_private_dirs(&staged)?;
+        if Path::new(SKELETON).is_dir() {
+            command("cp")
+                .args(["-R", "--no-dereference", "--preserve=links"])
+                .arg(format!("{SKELETON}/."))
+                .arg(&staged)
+                .run()?;
+        }
+        command("chown")
+            .args(["-R", "-h", &format!("+{}:+{}", perms.uid, perms.gid)])
+            .arg(&staged)
+            .run()?;
+        rustix::fs::syncfs(&place.folder)?;
+        Ok(place.commit()?)
+    }
+
+    /// Leaves nothing running or owned under ids that are about to be free.
+    fn release(&self) -> Result<()> {
+        self.account.end_processes()?;
+        let crontab = Path::new(CRONTABS).join(&self.account.name);
+        if let Some(jobs) = if_found(std::fs::read(&crontab))?.filter(|_| self.path.is_dir()) {
+            files::replace(&self.path.join("crontab.kept"), &jobs, Perms::root(0o600))?;
+        }
+        files::remove(&crontab)?;
+        for folder in
+            COMMON_FOLDERS.iter().map(|it| files::real_path(Path::new(it))).filter(|it| it.is_dir())
+        {
+            self.hand_to_root(&folder)?;
+        }
+        Ok(())
+    }
+
+    fn hand_to_root(&self, folder: &Path) -> Result<()> {
+        tree::hand_over(folder, &self.account.uids, &self.gids, (0, 0)).map(drop)
+    }
+
+    /// Whether `inside`, relative to the home, is more than we or an idle Docker daemon put there.
+    fn is_work(&self, inside: &Path) -> bool {
+        let path = self.path.join(inside);
+        let Ok(found) = path.symlink_metadata() else { return false };
+        let original = Path::new(SKELETON).join(inside);
+        if inside == Path::new(DOCKER_DATA) && found.is_dir() {
+            let entries = |it: PathBuf| it.read_dir().into_iter().flatten().flatten();
+            let images =
+                entries(path.join("image")).map(|it| it.path().join("imagedb/content/sha256"));
+            let has_images = images.flat_map(entries).next().is_some();
+            has_images
+                || DOCKER_WORK
+                    .iter()
+                    .flat_map(|it| entries(path.join(it)))
+                    .any(|it| it.path().is_dir())
+        } else if found.is_dir() {
+            // Docker's client and daemon make empty folders of their own.
+            let expected = original.is_dir()
+                || inside.to_string_lossy().starts_with('.')
+                || inside == Path::new("");
+            let mut entries = path.read_dir().into_iter().flatten().flatten();
+            !expected
+                || inside.iter().count() > DEEPEST
+                || entries.any(|it| self.is_work(&inside.join(it.file_name())))
+        } else if found.is_file() {
+            let content = |it: &Path| files::read(it).ok().flatten().map(|(content, _)| content);
+            content(&original).is_none_or(|original| content(&path) != Some(original))
+        } else {
+            path.read_link().is_ok_and(|target| original.read_link().ok() != Some(target))
+        }
+    }
+
+    fn is_released_by(&self, change: &Transition<Perms>) -> bool {
+        change.after.is_none_or(|after| after.uid != self.account.uids[0].first)
+    }
+}
+
+impl Kind for Home {
+    type State = Perms;
+
+    const ON_CONFLICT: OnConflict = OnConflict::Ignore;
+
+    fn path(&self) -> Option<PathBuf> {
+        Some(self.path.clone())
+    }
+
+    fn read(&self, _: &Facts) -> Result<Option<Perms>> {
+        let folder = if_found(files::open_dir(&self.path))?;
+        Ok(folder.map(rustix::fs::fstat).transpose()?.as_ref().map(Perms::of))
+    }
+
+    fn preview(&self, change: &Transition<Perms>, _: &Facts) -> Result<Preview> {
+        let goes = change.before.is_some() && change.after.is_none();
+        let note = goes.then(|| {
+            format!(
+                "{} is deleted only if it holds nothing but what we put there.",
+                self.path.display()
+            )
+        });
+        Ok(Preview { work: Vec::new(), notes: note.into_iter().collect() })
+    }
+
+    fn write(&self, change: &Transition<Perms>, step: &mut Step) -> Result<()> {
+        let place = Place::of(&self.path)?;
+        if_found(std::fs::remove_dir_all(place.staged()))?;
+        let real = files::real_path(&self.path);
+        if self.is_released_by(change) {
+            self.release()?;
+            if change.after.is_none() && !self.is_work(Path::new("")) {
+                return Ok(if_found(std::fs::remove_dir_all(&self.path)).map(drop)?);
+            }
+            self.hand_to_root(&real)?;
+            step.say(format!(
+                "{} holds work, so it is kept. It is now root's: read it with sudo.",
+                self.path.display()
+            ));
+        } else if let Some(after) = change.after {
+            if place.stat()?.is_none() {
+                self.create(&place, after)?;
+            } else if change.before.is_some_and(|before| before.uid == 0) {
+                // A home that an undo kept goes back to its agent.
+                tree::hand_over(
+                    &real,
+                    &[IdRange::only(0)],
+                    &[IdRange::only(0)],
+                    (after.uid, after.gid),
+                )?;
+            }
+        }
+        let folder = File::from(files::open_dir(&self.path)?);
+        if change.after.is_none() {
+            Acl::remove(&folder, Which::Access)?;
+        }
+        change.after.unwrap_or(Perms::root(0o700)).set(&folder)?;
+        Ok(folder.sync_all()?)
+    }
+
+    fn describe(&self, perms: &Perms) -> Description {
+        Description::summary(perms.to_string())
+    }
+}

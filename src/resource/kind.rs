@@ -1,0 +1,114 @@
+//! What the engine needs from a kind of resource.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::host::facts::Facts;
+
+/// Something on the machine that can be read and written. Its `Display` is its id, such as
+/// `user:agent`; fields that the id leaves out only say how to write it.
+///
+/// The struct and its state are stored in journals, so neither may hold a secret, and every later
+/// release must read them.
+pub trait Kind: Display + Serialize + DeserializeOwned {
+    /// Never a unit or an `Option`: in a journal, null means absent.
+    type State: Serialize + DeserializeOwned + PartialEq;
+
+    const LIFETIME: Lifetime = Lifetime::WhileWanted;
+    const ON_CONFLICT: OnConflict = OnConflict::Proceed;
+
+    /// Where it lies, if the folders that lead there should be made for it.
+    fn path(&self) -> Option<PathBuf> {
+        None
+    }
+
+    /// The live state, or `None` if it is absent.
+    fn read(&self, facts: &Facts) -> Result<Option<Self::State>>;
+
+    /// What the states cannot show. It is asked even when they are equal.
+    fn preview(&self, _transition: &Transition<Self::State>, _facts: &Facts) -> Result<Preview> {
+        Ok(Preview::default())
+    }
+
+    /// Reaches `after` from wherever the machine is: after a crash, that may be half way.
+    fn write(&self, transition: &Transition<Self::State>, step: &mut Step) -> Result<()>;
+
+    /// A state, for the diff.
+    fn describe(&self, state: &Self::State) -> Description;
+}
+
+/// When a resource goes back to how it was found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifetime {
+    /// At undo, or as soon as the profile no longer asks for it.
+    WhileWanted,
+    /// At undo only.
+    UntilUndo,
+    Forever,
+}
+
+/// What undo does with a resource that someone changed after the apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnConflict {
+    /// Shows the conflict and reverses it all the same, since it is ours.
+    Proceed,
+    /// Shows the conflict and leaves it alone, since it is theirs.
+    Leave,
+    /// It changes by itself, so a difference is no news.
+    Ignore,
+}
+
+pub struct Transition<'a, S> {
+    pub before: Option<S>,
+    pub after: Option<S>,
+    /// The [`Step::folder`] of each apply whose work on this resource is being reversed, oldest
+    /// first. Empty when going forward.
+    pub reverses: &'a [PathBuf],
+}
+
+#[derive(Default)]
+pub struct Preview {
+    /// Lines of the diff. Any at all make this a change, and drift for the audit.
+    pub work: Vec<String>,
+    /// Things to know that are not changes.
+    pub notes: Vec<String>,
+}
+
+/// What a write may use.
+pub struct Step {
+    /// Root's folder for this apply's side logs. It exists.
+    pub folder: PathBuf,
+    /// Root's folder for what is moved aside. Make it with `files::make_private_dirs` when needed.
+    pub kept: PathBuf,
+    /// Someone changed the resource since we wrote it.
+    pub conflict: bool,
+    pub said: Vec<String>,
+}
+
+impl Step {
+    /// Tells the user something once the step is over.
+    pub fn say(&mut self, message: impl Into<String>) {
+        self.said.push(message.into());
+    }
+}
+
+pub struct Description {
+    /// A few words, such as a file's mode.
+    pub summary: String,
+    /// Lines to diff.
+    pub text: String,
+}
+
+impl Description {
+    pub fn summary(summary: impl Into<String>) -> Self {
+        Self { summary: summary.into(), text: String::new() }
+    }
+
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { summary: String::new(), text: text.into() }
+    }
+}

@@ -1,0 +1,26 @@
+//! Not written yet.
+
+use super::{Description, Kind, Step, Transition};
+use crate::host::facts::Facts;
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Line {}
+
+impl std::fmt::Display for Line {
+    fn fmt(&self, _: &mut std::fmt::Formatter) -> std::fmt::Result {
+        todo!()
+    }
+}
+
+impl Kind for Line {
+    type State = bool;
+    fn read(&self, _: &Facts) -> anyhow::Result<Option<bool>> {
+        todo!()
+    }
+    fn write(&self, _: &Transition<bool>, _: &mut Step) -> anyhow::Result<()> {
+        todo!()
+    }
+    fn describe(&self, _: &bool) -> Description {
+        todo!()
+    }
+}

@@ -1,0 +1,251 @@
+//! Files, links and folders that are wholly ours, and the containers that are made to hold them.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use rustix::fs::{AtFlags, FileType, Gid, Uid};
+use serde::{Deserialize, Serialize};
+
+use super::{Description, Kind, OnConflict, Step, Transition};
+use crate::host::command::{Run, command};
+use crate::host::facts::Facts;
+use crate::host::files::{self, Perms, Place, if_found};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub path: PathBuf,
+    /// A command that must accept the new file, named as its last argument, before it is in place.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub check: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum NodeState {
+    File {
+        perms: Perms,
+        text: String,
+    },
+    Folder {
+        perms: Perms,
+    },
+    Link {
+        target: PathBuf,
+    },
+    /// Not text, too large, or a special file. It is moved aside rather than overwritten.
+    Other,
+}
+
+impl Node {
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), check: Vec::new() }
+    }
+
+    fn write_file(&self, place: &Place, text: &str, perms: Perms) -> Result<()> {
+        place.stage(text.as_bytes(), perms)?;
+        if let [program, arguments @ ..] = &self.check[..] {
+            let checked = command(program).args(arguments).arg(place.staged()).run();
+            checked.inspect_err(|_| _ = place.clear_staged())?;
+        }
+        Ok(place.commit()?)
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "file:{}", self.path.display())
+    }
+}
+
+/// The place of `path`, unless its folder is missing or has been swapped for something else.
+fn place_if_any(path: &Path) -> Result<Option<Place>> {
+    match Place::of(path) {
+        Err(error) if error.kind() == ErrorKind::NotADirectory => Ok(None),
+        other => Ok(if_found(other)?),
+    }
+}
+
+fn state_of(place: &Place) -> Result<Option<NodeState>> {
+    let Some(stat) = place.stat()? else { return Ok(None) };
+    let perms = Perms::of(&stat);
+    Ok(Some(match FileType::from_raw_mode(stat.st_mode) {
+        FileType::Directory => NodeState::Folder { perms },
+        FileType::Symlink => {
+            let target = rustix::fs::readlinkat(&place.folder, &place.name, Vec::new())?;
+            NodeState::Link {
+                target: OsStr::from_bytes(target.as_bytes()).to_string_lossy().as_ref().into(),
+            }
+        }
+        FileType::RegularFile if stat.st_size <= 1 << 20 => {
+            let text = place.read()?.and_then(|(content, _)| String::from_utf8(content).ok());
+            text.map_or(NodeState::Other, |text| NodeState::File { perms, text })
+        }
+        _ => NodeState::Other,
+    }))
+}
+
+/// Renames what is in the way, within its folder, where its owner will find it.
+pub fn move_aside(place: &Place, path: &Path, step: &mut Step) -> Result<()> {
+    let mut aside = place.name.clone();
+    aside.push(format!(".before-provision-{}", jiff::Timestamp::now().as_millisecond()));
+    rustix::fs::renameat(&place.folder, &place.name, &place.folder, &aside)?;
+    step.say(format!("{} was in the way, and is now named {}", path.display(), aside.display()));
+    Ok(())
+}
+
+/// Removes a folder if it is empty.
+fn remove_if_empty(place: &Place) -> Result<bool> {
+    match place.remove() {
+        Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(false),
+        other => Ok(other.map(|()| true)?),
+    }
+}
+
+impl Kind for Node {
+    type State = NodeState;
+
+    fn path(&self) -> Option<PathBuf> {
+        Some(self.path.clone())
+    }
+
+    fn read(&self, _: &Facts) -> Result<Option<NodeState>> {
+        place_if_any(&self.path)?.map_or(Ok(None), |place| state_of(&place))
+    }
+
+    fn write(&self, change: &Transition<NodeState>, step: &mut Step) -> Result<()> {
+        let Some(place) = place_if_any(&self.path)? else {
+            if change.after.is_some() {
+                bail!("its folder is missing, or is a link that root did not make");
+            }
+            return Ok(());
+        };
+        let is_folder = |state: &NodeState| matches!(state, NodeState::Folder { .. });
+        match (state_of(&place)?, &change.after) {
+            (Some(NodeState::Other), Some(NodeState::Other)) => {}
+            (Some(NodeState::Other), _) => move_aside(&place, &self.path, step)?,
+            (Some(found), Some(after)) if is_folder(&found) != is_folder(after) => {
+                move_aside(&place, &self.path, step)?;
+            }
+            (Some(NodeState::File { text, .. }), _) if step.conflict => {
+                let copy = step.kept.join(self.path.strip_prefix("/")?);
+                files::make_private_dirs(copy.parent().expect("it is under the kept folder"))?;
+                files::replace(&copy, text.as_bytes(), Perms::root(0o600))?;
+                step.say(format!(
+                    "your edit of {} is kept as {}",
+                    self.path.display(),
+                    copy.display()
+                ));
+            }
+            _ => {}
+        }
+        match &change.after {
+            Some(NodeState::File { perms, text }) => self.write_file(&place, text, *perms)?,
+            Some(NodeState::Folder { perms }) => place.make_dir(*perms)?,
+            Some(NodeState::Link { target }) => place.link_to(target)?,
+            Some(NodeState::Other) | None if remove_if_empty(&place)? => {}
+            Some(NodeState::Other) | None => {
+                // Its owner's uid may be about to be freed.
+                let (root, roots) = (Some(Uid::ROOT), Some(Gid::ROOT));
+                rustix::fs::chownat(
+                    &place.folder,
+                    &place.name,
+                    root,
+                    roots,
+                    AtFlags::SYMLINK_NOFOLLOW,
+                )?;
+                step.say(format!("{} is kept, since it holds files", self.path.display()));
+            }
+        }
+        Ok(())
+    }
+
+    fn describe(&self, state: &NodeState) -> Description {
+        match state {
+            NodeState::File { perms, text } => {
+                Description { summary: perms.to_string(), text: text.clone() }
+            }
+            NodeState::Folder { perms } => Description::summary(format!("folder, {perms}")),
+            NodeState::Link { target } => {
+                Description::summary(format!("link to {}", target.display()))
+            }
+            NodeState::Other => Description::summary("not a text file"),
+        }
+    }
+}
+
+/// A folder, or a file that we share with others, made only because something goes in it.
+/// What it holds is not its state, and it goes away only when it is empty.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Container {
+    pub path: PathBuf,
+    pub shape: Shape,
+    pub perms: Perms,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shape {
+    Folder,
+    File,
+}
+
+impl Container {
+    pub fn folder(path: &Path, perms: Perms) -> Self {
+        Self { path: path.into(), shape: Shape::Folder, perms }
+    }
+}
+
+impl fmt::Display for Container {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "path:{}", self.path.display())
+    }
+}
+
+impl Kind for Container {
+    type State = Shape;
+
+    const ON_CONFLICT: OnConflict = OnConflict::Ignore;
+
+    fn path(&self) -> Option<PathBuf> {
+        Some(self.path.clone())
+    }
+
+    fn read(&self, _: &Facts) -> Result<Option<Shape>> {
+        let stat = place_if_any(&self.path)?.map(|place| place.stat()).transpose()?.flatten();
+        // An agent may have put a link where a folder was. Root's own links count as what they name.
+        let usable = self.shape == Shape::File || files::open_dir(&self.path).is_ok();
+        Ok(stat.filter(|_| usable).map(|_| self.shape))
+    }
+
+    fn write(&self, change: &Transition<Shape>, step: &mut Step) -> Result<()> {
+        if change.after.is_none() {
+            let Some(place) = place_if_any(&self.path)? else { return Ok(()) };
+            return match state_of(&place)? {
+                Some(NodeState::File { text, .. }) if !text.is_empty() => Ok(()),
+                Some(NodeState::Link { .. } | NodeState::Other) => Ok(()),
+                _ => remove_if_empty(&place).map(drop),
+            };
+        }
+        let place = Place::of(&self.path)?;
+        match (self.shape, place.stat()?) {
+            (Shape::File, Some(_)) => {}
+            (Shape::File, None) => place.replace(b"", self.perms)?,
+            (Shape::Folder, found) => {
+                if found.is_some() && files::open_dir(&self.path).is_err() {
+                    move_aside(&place, &self.path, step)?;
+                }
+                place.make_dir(self.perms)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn describe(&self, shape: &Shape) -> Description {
+        let shape = if *shape == Shape::Folder { "folder" } else { "empty file" };
+        Description::summary(format!("{shape}, {}", self.perms))
+    }
+}

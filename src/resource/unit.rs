@@ -1,0 +1,134 @@
+//! Whether a systemd unit of ours is enabled and running. Its file is a resource of its own.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Description, Kind, OnConflict, Step, Transition};
+use crate::host::accounts::Account;
+use crate::host::command::Run;
+use crate::host::facts::Facts;
+use crate::host::files::{self, Place};
+use crate::host::systemd::{self, Init, systemctl};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unit {
+    /// Starts with `provision`.
+    pub name: String,
+    /// The unit that pulls it in at boot.
+    pub wanted_by: String,
+    /// Whose user manager runs it, if it is not a system unit.
+    pub user: Option<Account>,
+    /// Agents whose work a restart would cut off, so that apply asks first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub serves: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnitState {
+    pub enabled: bool,
+    pub running: bool,
+}
+
+impl fmt::Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "unit:{}", self.name)
+    }
+}
+
+impl Unit {
+    pub fn system(name: impl Into<String>, wanted_by: &str) -> Self {
+        Self { name: name.into(), wanted_by: wanted_by.into(), user: None, serves: Vec::new() }
+    }
+
+    fn folder(&self) -> &Path {
+        Path::new(if self.user.is_some() { "/etc/systemd/user" } else { "/etc/systemd/system" })
+    }
+
+    pub fn file(&self) -> PathBuf {
+        self.folder().join(&self.name)
+    }
+
+    /// We make the link ourselves, since an image or a container may have no systemctl.
+    pub fn link(&self) -> PathBuf {
+        self.folder().join(format!("{}.wants", self.wanted_by)).join(&self.name)
+    }
+
+    pub fn runs(&self, facts: &Facts) -> Result<bool> {
+        match &self.user {
+            Some(user) => {
+                Ok(facts.init == Init::Systemd && systemd::user_service_runs(user, &self.name))
+            }
+            None => facts.unit_runs(&self.name),
+        }
+    }
+
+    fn tell(&self, verb: &str) -> Result<()> {
+        let user = self.user.as_ref();
+        if user.is_some() && verb != "stop" {
+            systemctl(user).arg("daemon-reload").run()?;
+        }
+        systemctl(user).args([verb, &self.name]).run().map(drop).with_context(|| match user {
+            Some(user) => format!("for its log, run: sudo journalctl _UID={} -e", user.uid),
+            None => format!("for its log, run: sudo journalctl -eu {}", self.name),
+        })
+    }
+
+    pub fn restart(&self) -> Result<()> {
+        if self.runs(&Facts::read()?)? { self.tell("restart") } else { Ok(()) }
+    }
+}
+
+impl Kind for Unit {
+    type State = UnitState;
+
+    const ON_CONFLICT: OnConflict = OnConflict::Ignore;
+
+    fn path(&self) -> Option<PathBuf> {
+        Some(self.link())
+    }
+
+    fn read(&self, facts: &Facts) -> Result<Option<UnitState>> {
+        let (enabled, running) = (self.link().is_symlink(), self.runs(facts)?);
+        Ok((enabled || running).then_some(UnitState { enabled, running }))
+    }
+
+    fn write(&self, change: &Transition<UnitState>, _: &mut Step) -> Result<()> {
+        let UnitState { enabled, running } =
+            *change.after.as_ref().unwrap_or(&UnitState { enabled: false, running: false });
+        if enabled {
+            // An instance, name@x.service, links to its template.
+            let template = self.name.split_once('@').zip(self.name.rsplit_once('.'));
+            let file = template.map_or(self.file(), |((stem, _), (_, kind))| {
+                self.folder().join(format!("{stem}@.{kind}"))
+            });
+            Place::of(&self.link())?.link_to(&file)?;
+        } else {
+            files::remove(&self.link())?;
+        }
+        if Init::detect() != Init::Systemd {
+            return Ok(());
+        }
+        match (&self.user, running) {
+            (Some(user), true) => {
+                systemd::start_user_manager(user).and_then(|()| self.tell("start"))
+            }
+            (None, true) => self.tell("start"),
+            (Some(user), false) if !systemd::user_service_runs(user, &self.name) => Ok(()),
+            // Stopping fails for a unit that systemd has never loaded, which is as good as stopped.
+            (_, false) => self
+                .tell("stop")
+                .or_else(|error| if self.runs(&Facts::read()?)? { Err(error) } else { Ok(()) }),
+        }
+    }
+
+    fn describe(&self, state: &UnitState) -> Description {
+        Description::summary(match (state.enabled, state.running) {
+            (true, true) => "enabled, running",
+            (true, false) => "enabled, not running",
+            (false, _) => "running, not enabled",
+        })
+    }
+}

@@ -1,0 +1,150 @@
+//! An account: its ids, password, groups and subordinate ranges. Its home is a resource of its own.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Description, Kind, Step, Transition};
+use crate::host::accounts::{Accounts, IdRange, Password};
+use crate::host::command::{Run, command};
+use crate::host::facts::Facts;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct User {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UserState {
+    pub uid: u32,
+    pub gid: u32,
+    pub home: PathBuf,
+    pub shell: PathBuf,
+    pub password: Password,
+    pub groups: Vec<String>,
+    pub subuids: Vec<IdRange>,
+    pub subgids: Vec<IdRange>,
+}
+
+impl fmt::Display for User {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "user:{}", self.name)
+    }
+}
+
+impl User {
+    pub fn state(&self, accounts: &Accounts) -> Option<UserState> {
+        let account = accounts.user(&self.name)?;
+        Some(UserState {
+            uid: account.uid,
+            gid: account.gid,
+            home: account.home.clone(),
+            shell: account.shell.clone(),
+            password: accounts.password(&self.name),
+            groups: accounts.groups_of(&self.name).map(|group| group.name.clone()).collect(),
+            subuids: accounts.subuids.of(&self.name),
+            subgids: accounts.subgids.of(&self.name),
+        })
+    }
+
+    fn run(&self, tool: &str, options: &[String]) -> Result<()> {
+        command(tool).args(options).arg(&self.name).run().map(drop)
+    }
+
+    fn create(&self, after: &UserState) -> Result<()> {
+        // useradd would pick subordinate ids itself, and the plan has already named them.
+        let fixed = ["--no-create-home", "--no-log-init", "-KSUB_UID_COUNT=0", "-KSUB_GID_COUNT=0"];
+        let mut options = identity(after);
+        options.extend(fixed.map(String::from));
+        self.run("useradd", &options)
+    }
+
+    fn update(&self, found: &UserState, after: &UserState, accounts: &Accounts) -> Result<()> {
+        let mut options = Vec::new();
+        if identity(found) != identity(after) {
+            options.extend(identity(after));
+        }
+        if found.groups != after.groups {
+            let still_there = after.groups.iter().filter(|name| accounts.group(name).is_some());
+            options
+                .push(format!("--groups={}", still_there.cloned().collect::<Vec<_>>().join(",")));
+        }
+        // Locking keeps the hash in /etc/shadow, so undo can unlock it with no copy in a journal.
+        options.extend(match (found.password, after.password) {
+            (Password::Set, Password::None) => Some("--lock".into()),
+            (Password::Empty | Password::Unrecorded, Password::None) => Some("--password=!".into()),
+            (Password::None, Password::Set) if accounts.has_locked_password(&self.name) => {
+                Some("--unlock".into())
+            }
+            _ => None,
+        });
+        for (kind, found, after) in [
+            ("subuids", &found.subuids, &after.subuids),
+            ("subgids", &found.subgids, &after.subgids),
+        ] {
+            if found != after {
+                options.extend(
+                    found.iter().map(|it| format!("--del-{kind}={}-{}", it.first, it.last)),
+                );
+                options.extend(
+                    after.iter().map(|it| format!("--add-{kind}={}-{}", it.first, it.last)),
+                );
+            }
+        }
+        if options.is_empty() { Ok(()) } else { self.run("usermod", &options) }
+    }
+}
+
+fn identity(state: &UserState) -> Vec<String> {
+    vec![
+        format!("--uid={}", state.uid),
+        format!("--gid={}", state.gid),
+        format!("--home={}", state.home.display()),
+        format!("--shell={}", state.shell.display()),
+    ]
+}
+
+impl Kind for User {
+    type State = UserState;
+
+    fn read(&self, facts: &Facts) -> Result<Option<UserState>> {
+        Ok(self.state(&facts.accounts))
+    }
+
+    fn write(&self, change: &Transition<UserState>, _: &mut Step) -> Result<()> {
+        let mut accounts = Accounts::read()?;
+        match (self.state(&accounts), &change.after) {
+            (None, None) => return Ok(()),
+            (Some(_), None) => return self.run("userdel", &[]),
+            (None, Some(after)) => {
+                self.create(after)?;
+                accounts = Accounts::read()?;
+            }
+            (Some(_), Some(_)) => {}
+        }
+        match (self.state(&accounts), &change.after) {
+            (Some(found), Some(after)) => self.update(&found, after, &accounts),
+            _ => anyhow::bail!("useradd succeeded, but /etc/passwd has no {}", self.name),
+        }
+    }
+
+    fn describe(&self, state: &UserState) -> Description {
+        let UserState { uid, gid, home, shell, password, groups, subuids, subgids } = state;
+        fn list(items: &[impl ToString]) -> String {
+            let items: Vec<_> = items.iter().map(ToString::to_string).collect();
+            if items.is_empty() { "none".into() } else { items.join(", ") }
+        }
+        let password = format!("{password:?}").to_lowercase();
+        Description::text(format!(
+            "uid {uid}, gid {gid}, home {}, shell {}\npassword: {password}\nother groups: {}\n\
+             subordinate uids {}, gids {}\n",
+            home.display(),
+            shell.display(),
+            list(groups),
+            list(subuids),
+            list(subgids),
+        ))
+    }
+}

@@ -1,0 +1,90 @@
+//! What a policy hands to the engine: a resource, the state that it should have, when, and why.
+
+use std::fmt;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Resource, State, Unit};
+use crate::host::command::{self, Run, command};
+use crate::host::systemd::{Init, systemctl};
+
+/// Changes go up in this order and come down in the reverse, so that the walls stand before an
+/// agent's account exists and after it is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Base,
+    Packages,
+    Walls,
+    Accounts,
+    Files,
+    Trees,
+    Grants,
+    Units,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Want {
+    pub resource: Resource,
+    pub after: State,
+    pub feature: String,
+    pub phase: Phase,
+    pub why: String,
+    /// Owed whenever the resource is written, in either direction.
+    pub reloads: Vec<Reload>,
+}
+
+impl Want {
+    pub fn phase(&mut self, phase: Phase) -> &mut Self {
+        self.phase = phase;
+        self
+    }
+
+    pub fn reload(&mut self, reload: Reload) -> &mut Self {
+        self.reloads.push(reload);
+        self
+    }
+}
+
+/// Makes a running program see a change. Those owed for the walls run before accounts are made,
+/// the rest before units start.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reload {
+    /// systemd reads its unit files again.
+    Systemd,
+    /// A command that is harmless to repeat. It is dropped if its program is gone or no systemd
+    /// runs, since the next boot then reads the files.
+    Command(Vec<String>),
+    /// Restarts a unit, if it runs.
+    Restart(Unit),
+}
+
+impl Reload {
+    pub fn command(words: &[&str]) -> Self {
+        Self::Command(words.iter().map(|word| (*word).to_owned()).collect())
+    }
+
+    pub fn run(&self) -> Result<()> {
+        if Init::detect() != Init::Systemd {
+            return Ok(());
+        }
+        match self {
+            Self::Systemd => systemctl(None).arg("daemon-reload").run().map(drop),
+            Self::Command(words) if command::find(&words[0]).is_none() => Ok(()),
+            Self::Command(words) => command(&words[0]).args(&words[1..]).run().map(drop),
+            Self::Restart(unit) => unit.restart(),
+        }
+    }
+}
+
+impl fmt::Display for Reload {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Systemd => f.write_str("reload systemd"),
+            Self::Command(words) => write!(f, "run {}", words.join(" ")),
+            Self::Restart(unit) => write!(f, "restart {}", unit.name),
+        }
+    }
+}
