@@ -1,1 +1,57 @@
-//! Not written yet.
+//! Keeps trees shared between applies. Tools that set a mode (cp, tar, mktemp) defeat default
+//! ACLs, so a service watches each folder and mends what they leave, with apply's own walk.
+
+mod agenda;
+mod patience;
+mod round;
+mod service;
+mod watches;
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+use crate::host::files::real_path;
+use crate::resource::tree::{Shared, Turn, report};
+pub use service::serve;
+
+/// Mends the tree that holds `folder`, or every tree, and says what was done.
+pub fn now(folder: Option<&Path>, say: impl Fn(&str) -> Result<()>) -> Result<()> {
+    // Asked before the lock, which would make the store.
+    if Shared::all()?.is_empty() {
+        bail!(
+            "no tree is shared\nlist one under `trees:` in the profile, and run `provision apply`"
+        );
+    }
+    let turn = Turn::wait()?;
+    let mut trees = Shared::all()?;
+    if let Some(folder) = folder {
+        let real = real_path(&std::path::absolute(folder)?);
+        let names: Vec<_> = trees.iter().map(|it| it.tree.shown()).collect();
+        trees
+            .retain(|it| real.starts_with(&it.tree.path) || real.starts_with(it.tree.agent_path()));
+        if trees.is_empty() {
+            bail!(
+                "{} is not in a shared tree\nthe trees are: {}",
+                real.display(),
+                names.join(", ")
+            );
+        }
+    }
+    for shared in trees {
+        let tally = shared.heal(&turn)?;
+        say(&match tally.changed.count {
+            0 => format!("{}: nothing to mend", shared.tree.shown()),
+            _ => format!("{}: mended {}", shared.tree.shown(), report::changed(&tally)),
+        })?;
+        report::notes(&tally, &shared.tree).iter().try_for_each(|note| say(note))?;
+    }
+    Ok(())
+}
+
+/// Mounts each tree that lies in a home where agents reach it, before any of them can start.
+pub fn mount_views() -> Result<()> {
+    let _turn = Turn::wait()?;
+    let mounted: Vec<_> = Shared::all()?.iter().map(|it| it.tree.mount_view(&it.open()?)).collect();
+    mounted.into_iter().collect()
+}

@@ -76,6 +76,12 @@ impl Acl {
         self.mask.unwrap_or(self.group)
     }
 
+    /// All that the owning group and the named entries really get.
+    pub fn rights_in_use(&self) -> Rights {
+        let named = self.users.values().chain(self.groups.values());
+        named.fold(self.group, |all, rights| all | rights) & self.group_bits()
+    }
+
     pub fn has_named_entries(&self) -> bool {
         !self.users.is_empty() || !self.groups.is_empty()
     }

@@ -1,9 +1,79 @@
-//! Not written yet.
+//! Folders that the owner and agents work in together, and the service that keeps them shared.
 
 use anyhow::Result;
 
-use super::{Context, Desired};
+use super::template::fill;
+use super::{Agent, Context, Desired};
+use crate::host::files::real_path;
+use crate::host::view::agent_path;
+use crate::profile;
+use crate::resource::tree::{Member, Owner, Role, Rule, Tree};
+use crate::resource::{Phase, Unit};
 
-pub fn want(_: &Context, _: &mut Desired) -> Result<()> {
+/// The uids that images commonly run as: www-data, and the first ordinary user.
+const IMAGE_USERS: [u32; 2] = [33, 1000];
+
+pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
+    if cx.profile.trees.is_empty() {
+        return Ok(());
+    }
+    let owner = owner(cx);
+    for (path, listed) in &cx.profile.trees {
+        let members = cx.agents.iter().map(|agent| member(agent, listed)).collect();
+        let view = Some(agent_path(path, &real_path(&owner.home))).filter(|view| *view != **path);
+        let why = "You and the agents edit the same files, by ACLs that need no new login.";
+        out.want(
+            Tree { path: path.to_path_buf(), view },
+            Rule { owner: owner.clone(), members },
+            why,
+        )
+        .phase(Phase::Trees);
+    }
+    let why = "Tools that set a mode (cp, tar, mktemp) defeat ACLs; this mends what they leave.";
+    out.unit(unit(), fill!("trees/heal.service", program: cx.program)?, why);
     Ok(())
+}
+
+pub fn unit() -> Unit {
+    Unit::system("provision-heal.service", "multi-user.target")
+}
+
+fn owner(cx: &Context) -> Owner {
+    let (owner, accounts) = (&cx.owner, &cx.facts.accounts);
+    let is_someone_else = |name: &str| name != owner.name && cx.managed().all(|it| it.name != name);
+    let group = accounts.groups.iter().find(|group| group.gid == owner.gid);
+    // A group that is not in /etc/group comes from a directory service, and may have any members.
+    let has_members = group.is_none_or(|group| group.members.iter().any(|it| is_someone_else(it)));
+    let is_anothers_own =
+        accounts.users.iter().any(|it| it.gid == owner.gid && is_someone_else(&it.name));
+    let shares_group = has_members || is_anothers_own;
+    Owner {
+        name: owner.name.clone(),
+        uid: owner.uid,
+        gid: owner.gid,
+        home: owner.home.clone(),
+        shares_group,
+    }
+}
+
+fn member(agent: &Agent, listed: &profile::Tree) -> Member {
+    let role =
+        match (listed.writers().contains(&agent.name), listed.readers().contains(&agent.name)) {
+            (true, _) => Role::Writes,
+            (_, true) => Role::Reads,
+            _ => Role::KeptOut,
+        };
+    // Its own uid is among them for `--user $(id -u)`. A container's uid 1 is the first subordinate.
+    let inside = IMAGE_USERS.into_iter().chain([agent.uid]).filter(|_| agent.settings.docker);
+    let outside =
+        |uid: u32| agent.subuids.iter().flat_map(|it| it.first..=it.last).nth(uid as usize - 1);
+    Member {
+        name: agent.name.to_string(),
+        role,
+        uid: agent.uid,
+        gid: agent.gid,
+        subuids: agent.subuids.clone(),
+        subgids: agent.subgids.clone(),
+        container_uids: inside.filter_map(outside).collect(),
+    }
 }

@@ -1,36 +1,166 @@
-//! Not written yet.
+//! A folder that the owner shares with agents.
+//!
+//! A tree is too large to hold in a plan, so its state is a [`Rule`]. The entries are compared with
+//! that rule by a walk, which runs as root in a place that an agent can change under it: it works
+//! from open folders, follows no link, crosses no mount, and changes only what it has opened.
 
-use super::{Description, Kind, Step, Transition};
+mod change;
+mod entry;
+mod links;
+mod permissions;
+mod planted;
+pub mod report;
+mod rule;
+mod secrets;
+mod share;
+mod side_log;
+mod site;
+mod store;
+mod tally;
+#[cfg(test)]
+mod tests;
+mod trail;
+mod walk;
+mod withdraw;
+mod withdrawal;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use serde::{Deserialize, Serialize};
+
+use super::{Description, Kind, OnConflict, Preview, Step, Transition};
+use crate::host::accounts::IdRange;
 use crate::host::facts::Facts;
+use crate::host::systemd::Init;
+use crate::host::text::printable;
+pub use entry::{Entry, Folder};
+pub use permissions::{Shape, path_of};
+pub use rule::{Exception, Member, Owner, Role, Rule};
+pub use share::{Attendant, Sharing};
+pub use store::{STORE, Shared, Turn};
+pub use tally::Tally;
+pub use trail::Trail;
+use withdraw::Withdrawing;
+use withdrawal::Withdrawal;
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Tree {}
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tree {
+    /// With its links resolved.
+    pub path: PathBuf,
+    /// Where it is also mounted, if agents cannot reach `path`.
+    pub view: Option<PathBuf>,
+}
 
-impl std::fmt::Display for Tree {
-    fn fmt(&self, _: &mut std::fmt::Formatter) -> std::fmt::Result {
-        todo!()
+impl fmt::Display for Tree {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "tree:{}", self.path.display())
+    }
+}
+
+impl Tree {
+    pub fn shown(&self) -> String {
+        printable(&self.path.to_string_lossy())
+    }
+
+    fn preview_withdrawal(&self, next: Option<&Rule>, preview: &mut Preview) -> Result<()> {
+        let Some(shared) = Shared::of(self)? else { return Ok(()) };
+        if shared.rule.loses_a_writer(next) {
+            let planted = planted::find(&shared)?;
+            preview.work.extend(
+                planted
+                    .iter()
+                    .map(|hazard| format!("move aside {}", printable(&hazard.to_string()))),
+            );
+        }
+        if let Some(tally) = shared.walk_back(next, false)? {
+            preview.work.extend(report::withdrawing(&tally, &shared.rule));
+            preview.notes.extend(report::notes(&tally, self));
+        } else if next.is_none() && self.open()?.is_none() {
+            preview.notes.push(format!(
+                "{} is not there. If it is on a disk that is not mounted, mount that first.",
+                self.shown()
+            ));
+        }
+        Ok(())
+    }
+
+    fn preview_sharing(&self, rule: &Rule, facts: &Facts, preview: &mut Preview) -> Result<()> {
+        self.check(rule)?;
+        if let Some(top) = self.open()? {
+            let tally = self.compare(&top, rule, None);
+            tally.check()?;
+            preview.work.extend(report::sharing(&tally, rule));
+            preview.notes.extend(report::notes(&tally, self));
+            let bars_someone = rule.with_role(Role::KeptOut).next().is_some();
+            if bars_someone && rustix::fs::fstat(&top)?.st_mode & 0o001 != 0 {
+                preview.notes.push(report::open_to_all(self));
+            }
+        } else {
+            preview.work.push(format!(
+                "make the folder, for {} and closed to other accounts",
+                rule.owner.name
+            ));
+        }
+        if self.lacks_view() && facts.init != Init::Chroot {
+            preview.work.push(format!(
+                "mount it for agents at {}, since homes are closed to them",
+                self.agent_path().display()
+            ));
+        }
+        Ok(())
     }
 }
 
 impl Kind for Tree {
-    type State = bool;
-    fn read(&self, _: &Facts) -> anyhow::Result<Option<bool>> {
-        todo!()
+    type State = Rule;
+
+    const ON_CONFLICT: OnConflict = OnConflict::Ignore;
+
+    /// The rule that is in force. Whether the entries follow it is for `preview` to say.
+    fn read(&self, _: &Facts) -> Result<Option<Rule>> {
+        Ok(Shared::of(self)?.map(|shared| shared.rule))
     }
-    fn write(&self, _: &Transition<bool>, _: &mut Step) -> anyhow::Result<()> {
-        todo!()
+
+    fn preview(&self, change: &Transition<Rule>, facts: &Facts) -> Result<Preview> {
+        let mut preview = Preview::default();
+        self.preview_withdrawal(change.after.as_ref(), &mut preview)?;
+        if let Some(rule) = &change.after {
+            self.preview_sharing(rule, facts, &mut preview)?;
+        }
+        Ok(preview)
     }
-    fn describe(&self, _: &bool) -> Description {
-        todo!()
+
+    fn write(&self, change: &Transition<Rule>, step: &mut Step) -> Result<()> {
+        let turn = Turn::wait()?;
+        match (&change.after, Shared::of(self)?) {
+            (Some(rule), _) => self.share(rule, step, &turn),
+            (None, Some(shared)) => shared.give_back(step, &turn),
+            (None, None) => Shared::forget(self, &turn),
+        }
+    }
+
+    fn describe(&self, rule: &Rule) -> Description {
+        Description::summary(report::rule(rule))
     }
 }
 
-use crate::host::accounts::IdRange;
+/// Gives `heir` all that these ids own in and below `folder`, and drops their ACL entries. No link
+/// is followed and no mount is crossed, and only root is given a file that has a name elsewhere.
 pub fn hand_over(
-    _: &std::path::Path,
-    _: &[IdRange],
-    _: &[IdRange],
-    _: (u32, u32),
-) -> anyhow::Result<u64> {
-    Ok(0)
+    folder: &Path,
+    uids: &[IdRange],
+    gids: &[IdRange],
+    heir: (u32, u32),
+) -> Result<()> {
+    let Some(top) = (Tree { path: folder.into(), view: None }).open()? else { return Ok(()) };
+    let withdrawal = &Withdrawal::of_ids(uids, gids, heir);
+    let tally = change::until_settled(|| {
+        let links = (heir.0 != 0).then(Default::default);
+        let walk = Withdrawing { withdrawal, restores: None, writes: true, links: links.as_ref() };
+        Ok(walk.run(&top, ProgressBar::hidden()))
+    });
+    tally.map(drop).with_context(|| format!("cannot hand over {}", folder.display()))
 }

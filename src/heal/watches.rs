@@ -1,0 +1,115 @@
+//! An inotify watch on every folder of every tree.
+
+use std::collections::HashMap;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::io::Errno;
+
+use crate::resource::tree::{Folder, STORE, Trail, path_of};
+
+/// The kernel's number for a watch.
+pub type Watch = i32;
+/// A tree's place in the service's list.
+pub type TreeIndex = usize;
+
+pub enum Event {
+    /// Something happened to one entry. `is_new` if what it holds is unknown to us.
+    Touched { tree: TreeIndex, trail: Trail, watch: Watch, is_new: bool },
+    /// The top was moved, deleted or unmounted.
+    TopLost(TreeIndex),
+    /// A rule has changed, or the kernel dropped events, which may have told of that.
+    StartAfresh,
+}
+
+pub struct Watches {
+    inotify: OwnedFd,
+    store: Watch,
+    folders: HashMap<Watch, (TreeIndex, Trail)>,
+    most: usize,
+}
+
+impl Watches {
+    pub fn new() -> Result<Self> {
+        let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
+            .context("cannot start inotify")?;
+        let store = inotify::add_watch(&inotify, STORE, WatchFlags::MOVED_TO | WatchFlags::DELETE)?;
+        let limit: usize =
+            std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches")?.trim().parse()?;
+        // The limit is for all of root's processes, and systemd needs its part.
+        Ok(Self { inotify, store, folders: HashMap::new(), most: limit - limit / 8 })
+    }
+
+    /// Returns false if there is no room for it. A folder that was moved gets its new trail.
+    pub fn add(&mut self, tree: TreeIndex, trail: &Trail, folder: &Folder) -> bool {
+        let changes = WatchFlags::CREATE
+            | WatchFlags::MOVED_TO
+            | WatchFlags::ATTRIB
+            | WatchFlags::CLOSE_WRITE;
+        let flags = changes | WatchFlags::MOVE_SELF | WatchFlags::EXCL_UNLINK;
+        let Ok(watch) = inotify::add_watch(&self.inotify, path_of(folder.as_fd()), flags) else {
+            return false;
+        };
+        if self.folders.insert(watch, (tree, trail.clone())).is_none()
+            && self.folders.len() > self.most
+        {
+            self.remove(watch, trail);
+            return false;
+        }
+        true
+    }
+
+    /// Ends a watch, unless its folder has been found again somewhere other than `at`.
+    pub fn remove(&mut self, watch: Watch, at: &Trail) {
+        if self.folders.get(&watch).is_some_and(|(_, trail)| trail.digest() == at.digest()) {
+            self.folders.remove(&watch);
+            // It fails for a folder that is deleted, whose watch has ended anyway.
+            _ = inotify::remove_watch(&self.inotify, watch);
+        }
+    }
+
+    /// Sleeps until there is an event. With no `limit`, that may be for ever.
+    pub fn wait(&self, limit: Option<Duration>) -> Result<()> {
+        let limit = limit.map(Timespec::try_from).transpose()?;
+        match poll(&mut [PollFd::new(&self.inotify, PollFlags::IN)], limit.as_ref()) {
+            Ok(_) | Err(Errno::INTR) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Passes on the events that have come.
+    pub fn drain(&mut self, mut take: impl FnMut(Event)) -> Result<()> {
+        let mut buffer = [MaybeUninit::uninit(); 64 << 10];
+        let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
+        loop {
+            let event = match reader.next() {
+                Err(Errno::WOULDBLOCK) => return Ok(()),
+                event => event?,
+            };
+            let (watch, flags) = (event.wd(), event.events());
+            if flags.contains(ReadFlags::QUEUE_OVERFLOW) || watch == self.store {
+                take(Event::StartAfresh);
+            }
+            let Some(&(tree, ref folder)) = self.folders.get(&watch) else { continue };
+            let is_new = flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
+            match event.file_name() {
+                Some(name) => {
+                    take(Event::Touched { tree, trail: folder.join(name), watch, is_new })
+                }
+                // Its parent's watch reports the same, by name.
+                None if folder.depth() > 0 => {}
+                None if flags.contains(ReadFlags::ATTRIB) => {
+                    take(Event::Touched { tree, trail: folder.clone(), watch, is_new })
+                }
+                None => take(Event::TopLost(tree)),
+            }
+            if flags.contains(ReadFlags::IGNORED) {
+                self.folders.remove(&watch);
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Takes a tree from whatever it is to a rule, or back to how it was found.
+
+use std::io::IsTerminal;
+
+use anyhow::{Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::entry::Folder;
+use super::rule::Rule;
+use super::share::{Sharing, TICK};
+use super::side_log::{Records, SideLog};
+use super::store::{Shared, Turn};
+use super::tally::Tally;
+use super::trail::Trail;
+use super::walk::WHOLE;
+use super::withdraw::Withdrawing;
+use super::withdrawal::Withdrawal;
+use super::{Tree, planted, report};
+use crate::host::files;
+use crate::host::systemd::Init;
+use crate::resource::Step;
+
+/// How often a tree is walked when things move under the walk.
+const ATTEMPTS: usize = 3;
+
+impl Tree {
+    pub(super) fn progress(&self, doing: &str) -> ProgressBar {
+        if !std::io::stderr().is_terminal() {
+            return ProgressBar::hidden();
+        }
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}%")
+            .expect("the template is valid");
+        ProgressBar::new(WHOLE).with_style(style).with_message(format!("{doing} {}", self.shown()))
+    }
+
+    /// One walk of the whole tree, which changes it only if given a side log.
+    pub(super) fn compare(&self, top: &Folder, rule: &Rule, log: Option<SideLog>) -> Tally {
+        let progress = self.progress(if log.is_some() { "Sharing" } else { "Reading" });
+        let walker = Sharing::start(rule, log, &(), progress);
+        walker.walk(vec![(top.clone(), Trail::top())]);
+        Sharing::finish(walker)
+    }
+
+    pub(super) fn share(&self, rule: &Rule, step: &mut Step, turn: &Turn) -> Result<()> {
+        self.check(rule)?;
+        let mut shared = match Shared::of(self)? {
+            Some(shared) if shared.rule.owner.uid == rule.owner.uid => shared,
+            earlier => {
+                earlier.map(|shared| shared.give_back(step, turn)).transpose()?;
+                Shared::begin(self, rule, planted::hazards(self, rule)?, turn)?
+            }
+        };
+        // The record keeps the old rule until this is done, so a rerun still knows who is leaving.
+        shared.withdraw(Some(rule), step)?;
+        (shared.tree, shared.rule) = (self.clone(), rule.clone());
+        let missing: Vec<_> =
+            self.missing_folders().into_iter().filter(|it| !shared.made.contains(it)).collect();
+        shared.made.extend(missing);
+        shared.save(turn)?;
+        shared.made.iter().try_for_each(|folder| self.make_folder(folder, rule))?;
+        let tally = shared.heal(turn)?;
+        step.said.extend(report::unsettled(&tally, &self.shown()));
+        Ok(())
+    }
+}
+
+impl Shared {
+    /// Brings the whole tree in line with its rule.
+    pub fn heal(&self, turn: &Turn) -> Result<Tally> {
+        let top = self.open()?;
+        let tally =
+            until_settled(|| Ok(self.tree.compare(&top, &self.rule, Some(self.log(turn)?))))?;
+        if Init::detect() != Init::Chroot {
+            self.tree.mount_view(&top)?;
+        }
+        Ok(tally)
+    }
+
+    pub fn open(&self) -> Result<Folder> {
+        let path = self.tree.path.display();
+        self.tree
+            .open()?
+            .ok_or_else(|| anyhow::anyhow!("{path} is gone\n`provision apply` makes it again"))
+    }
+
+    /// One walk that takes away what `next` does not give. `None` if there is nothing to take.
+    pub(super) fn walk_back(&self, next: Option<&Rule>, writes: bool) -> Result<Option<Tally>> {
+        let withdrawal = Withdrawal::between(&self.rule, next);
+        let (Some(top), false) = (self.tree.open()?, withdrawal.is_empty()) else {
+            return Ok(None);
+        };
+        let records = next.is_none().then(|| Records::read(&self.log_path())).transpose()?;
+        let restores = records.as_ref().map(|records| (&self.rule, records));
+        let progress = self.tree.progress(if writes { "Restoring" } else { "Reading" });
+        Ok(Some(
+            Withdrawing { withdrawal: &withdrawal, restores, writes, links: None }
+                .run(&top, progress),
+        ))
+    }
+
+    fn withdraw(&self, next: Option<&Rule>, step: &mut Step) -> Result<()> {
+        let loses_a_writer = self.rule.loses_a_writer(next);
+        if loses_a_writer {
+            planted::move_aside(self, step)?;
+        }
+        // An agent that stays may still be at work, so only a walk that finds nothing ends this.
+        for attempt in 0.. {
+            let Some(tally) = self.walk_back(next, true)? else { return Ok(()) };
+            tally.check()?;
+            if tally.changed.count == 0 {
+                break;
+            }
+            ensure!(
+                attempt < ATTEMPTS,
+                "these keep changing: {}\nstop what works in the tree, and try again",
+                tally.changed.names(3)
+            );
+        }
+        if loses_a_writer {
+            // For what was planted while the walk was under way.
+            planted::move_aside(self, step)?;
+        }
+        // The record of who left is about to go, so this work must not be lost in a power cut.
+        Ok(rustix::fs::syncfs(self.open()?)?)
+    }
+
+    pub(super) fn give_back(&self, step: &mut Step, turn: &Turn) -> Result<()> {
+        self.tree.unmount_view()?;
+        self.withdraw(None, step)?;
+        for folder in self.made.iter().rev() {
+            match files::remove(folder) {
+                Err(error) if error.kind() != std::io::ErrorKind::DirectoryNotEmpty => {
+                    return Err(error.into());
+                }
+                Err(_) if *folder == self.tree.path => {
+                    step.say(format!("{} is kept, since it holds work.", folder.display()))
+                }
+                _ => {}
+            }
+        }
+        Shared::forget(&self.tree, turn)
+    }
+}
+
+/// Walks again while entries move under the walk, since one may have moved out of its way.
+pub(super) fn until_settled(mut walk: impl FnMut() -> Result<Tally>) -> Result<Tally> {
+    let mut tally = walk()?;
+    for _ in 1..ATTEMPTS {
+        if tally.unsettled.count == 0 {
+            break;
+        }
+        std::thread::sleep(2 * TICK);
+        let mut earlier = std::mem::replace(&mut tally, walk()?);
+        tally.add_changes(&mut earlier);
+    }
+    tally.check().map(|()| tally)
+}

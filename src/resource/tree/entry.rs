@@ -1,0 +1,200 @@
+//! One entry of a tree, looked at or held open. No link is followed and no mount is crossed.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use rustix::buffer::spare_capacity;
+use rustix::fs::{
+    self, AtFlags, FileType, Mode, OFlags, ResolveFlags, Statx, StatxAttributes, StatxFlags,
+};
+use rustix::io::Errno;
+
+use super::permissions::{Permissions, Shape, path_of};
+use super::rule::Level;
+use super::trail::{DIGEST_START, Trail, digest};
+use crate::host::acl::{Acl, MAX_BYTES, Which};
+use crate::host::files;
+
+/// An open folder. All work below it goes through this, wherever the folder is moved meanwhile.
+pub type Folder = Arc<Handle>;
+
+pub struct Handle {
+    file: OwnedFd,
+    pub identity: u64,
+    /// Tells two openings of one folder apart.
+    pub serial: u64,
+}
+
+impl AsFd for Handle {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+pub struct Entry {
+    pub trail: Trail,
+    pub stat: Statx,
+    /// Without it, `stat` is only a hint: the name may lead elsewhere by now.
+    file: Option<Arc<Handle>>,
+}
+
+/// An entry's permissions as the kernel gives them, which is cheap to compare.
+#[derive(Clone, Default, PartialEq)]
+pub struct Reading {
+    ids_and_mode: (u32, u32, u16),
+    access: Vec<u8>,
+    default: Vec<u8>,
+}
+
+impl Entry {
+    /// Looks without opening, which takes half the time.
+    pub fn glance(folder: &Folder, trail: Trail) -> rustix::io::Result<Self> {
+        let stat = match stat(folder.as_fd(), trail.name(), AtFlags::empty()) {
+            // Only another user's FUSE mount refuses root.
+            Err(Errno::ACCESS) => return Err(Errno::XDEV),
+            stat => stat?,
+        };
+        if trail.depth() > 0 && stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) {
+            return Err(Errno::XDEV);
+        }
+        Ok(Self { trail, stat, file: None })
+    }
+
+    /// Opens what was seen to have `shape`. Fails with `XDEV` for a mount, and with `NOENT` if the
+    /// name is gone or has become something else.
+    pub fn open(folder: impl AsFd, trail: Trail, shape: Shape) -> rustix::io::Result<Self> {
+        let flags = match shape {
+            Shape::Folder => OFlags::DIRECTORY | OFlags::NOATIME,
+            Shape::File => OFlags::NONBLOCK | OFlags::NOCTTY,
+            Shape::Link | Shape::Special => OFlags::PATH,
+        };
+        let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let file =
+            match fs::openat2(folder, trail.name(), flags, Mode::empty(), ResolveFlags::NO_XDEV) {
+                Err(Errno::LOOP | Errno::NOTDIR | Errno::NXIO) => return Err(Errno::NOENT),
+                file => file?,
+            };
+        let stat = stat(file.as_fd(), c"", AtFlags::EMPTY_PATH)?;
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        let serial =
+            if shape == Shape::Folder { OPENED.fetch_add(1, Ordering::Relaxed) } else { 0 };
+        let handle = Handle { file, identity: identity(&stat), serial };
+        let entry = Self { trail, stat, file: Some(Arc::new(handle)) };
+        if entry.shape() == shape { Ok(entry) } else { Err(Errno::NOENT) }
+    }
+
+    /// Opens the top of a tree, to which no link may lead but one that only root could have made.
+    pub fn open_top(path: &std::path::Path) -> io::Result<Folder> {
+        Ok(Self::open(files::open_dir(path)?, Trail::top(), Shape::Folder)?.into_folder())
+    }
+
+    /// For an entry that was opened.
+    pub fn into_folder(self) -> Folder {
+        self.file.expect("the entry is open")
+    }
+
+    pub fn file(&self) -> Option<&Arc<Handle>> {
+        self.file.as_ref()
+    }
+
+    pub fn shape(&self) -> Shape {
+        FileType::from_raw_mode(self.stat.stx_mode.into()).into()
+    }
+
+    pub fn level(&self) -> Level {
+        if self.trail.depth() == 0 { Level::Top } else { Level::Below }
+    }
+
+    pub fn is_immutable(&self) -> bool {
+        self.stat.stx_attributes.intersects(StatxAttributes::IMMUTABLE | StatxAttributes::APPEND)
+    }
+
+    pub fn identity(&self) -> u64 {
+        identity(&self.stat)
+    }
+
+    /// Whether its content, names or permissions changed after `moment`.
+    pub fn changed_since(&self, moment: SystemTime) -> bool {
+        let since_epoch =
+            Duration::new(self.stat.stx_ctime.tv_sec.max(0) as u64, self.stat.stx_ctime.tv_nsec);
+        // A time yet to come is no news: the clock was set back.
+        (moment..=SystemTime::now()).contains(&(SystemTime::UNIX_EPOCH + since_epoch))
+    }
+
+    /// Reads its ACLs. If it is not open, this thread's working directory must be its folder.
+    pub fn read_into(&self, reading: &mut Reading) -> rustix::io::Result<()> {
+        reading.ids_and_mode = (self.stat.stx_uid, self.stat.stx_gid, self.stat.stx_mode);
+        reading.access.clear();
+        reading.default.clear();
+        if self.shape() != Shape::Link {
+            self.read_list(Which::Access, &mut reading.access)?;
+        }
+        if self.shape() == Shape::Folder {
+            self.read_list(Which::Default, &mut reading.default)?;
+        }
+        Ok(())
+    }
+
+    fn read_list(&self, which: Which, bytes: &mut Vec<u8>) -> rustix::io::Result<()> {
+        // The kernel clears a buffer of the size that we offer, so we start small.
+        bytes.reserve(256);
+        let (name, space) = (which.attribute(), spare_capacity(bytes));
+        let read = match (&self.file, self.shape()) {
+            (None, _) => fs::lgetxattr(self.trail.name(), name, space),
+            (Some(file), Shape::Special) => fs::getxattr(path_of(file.as_fd()), name, space),
+            (Some(file), _) => fs::fgetxattr(file, name, space),
+        };
+        match read {
+            Ok(_) | Err(Errno::NODATA | Errno::OPNOTSUPP) => Ok(()),
+            Err(Errno::RANGE) if bytes.capacity() < MAX_BYTES => {
+                bytes.reserve(bytes.capacity() * 2);
+                self.read_list(which, bytes)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Whether an open entry still has the permissions `seen`, and no more links than it had.
+    pub fn still_has(&mut self, seen: &Permissions) -> io::Result<bool> {
+        let file = self.file.as_ref().ok_or(Errno::BADF)?;
+        let links = self.stat.stx_nlink;
+        self.stat = stat(file.as_fd(), c"", AtFlags::EMPTY_PATH)?;
+        let mut reading = Reading::default();
+        self.read_into(&mut reading)?;
+        Ok(reading.parse()? == *seen
+            && (self.stat.stx_nlink <= links || seen.shape == Shape::Folder))
+    }
+}
+
+impl Reading {
+    pub fn parse(&self) -> io::Result<Permissions> {
+        let (uid, gid, mode) = self.ids_and_mode;
+        let plain =
+            Permissions::plain(FileType::from_raw_mode(mode.into()).into(), uid, gid, mode.into());
+        let list = |bytes: &[u8]| (!bytes.is_empty()).then(|| Acl::parse(bytes)).transpose();
+        let access = list(&self.access)?.unwrap_or(plain.access);
+        Ok(Permissions { access, default: list(&self.default)?, ..plain })
+    }
+}
+
+/// Stands for an inode, whatever its name. The birth time tells a reused number apart.
+fn identity(stat: &Statx) -> u64 {
+    let parts = [stat.stx_ino, stat.stx_btime.tv_sec as u64, stat.stx_btime.tv_nsec.into()];
+    parts.iter().fold(DIGEST_START, |hash, part| digest(hash, &part.to_le_bytes()))
+}
+
+fn stat(from: BorrowedFd, name: &std::ffi::CStr, flags: AtFlags) -> rustix::io::Result<Statx> {
+    // Without DONT_SYNC, an agent's FUSE mount that never answers would stop the walk.
+    let flags =
+        flags | AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT | AtFlags::STATX_DONT_SYNC;
+    let ids = StatxFlags::UID | StatxFlags::GID | StatxFlags::INO | StatxFlags::NLINK;
+    fs::statx(
+        from,
+        name,
+        flags,
+        ids | StatxFlags::TYPE | StatxFlags::MODE | StatxFlags::CTIME | StatxFlags::BTIME,
+    )
+}

@@ -1,0 +1,131 @@
+//! A tree's rule and a walk's tally, in words.
+
+use nix::unistd::Group;
+
+use super::Tree;
+use super::rule::{Exception, Role, Rule};
+use super::tally::Tally;
+use crate::host::text::{count, printable, shell_word};
+
+const EXAMPLES: usize = 3;
+const LISTED: usize = 10;
+
+pub fn rule(rule: &Rule) -> String {
+    let names = |role| rule.with_role(role).map(|member| &*member.name).collect::<Vec<_>>();
+    let writers = [vec![&*rule.owner.name], names(Role::Writes)].concat();
+    let roles =
+        [("write", writers), ("read", names(Role::Reads)), ("kept out", names(Role::KeptOut))];
+    let filled = roles.iter().filter(|(_, names)| !names.is_empty());
+    filled
+        .map(|(role, names)| format!("{role}: {}", names.join(", ")))
+        .collect::<Vec<_>>()
+        .join("; ")
+}
+
+/// `2 folders and 7 files (a, b, c and 6 more)`
+pub fn changed(tally: &Tally) -> String {
+    let kinds =
+        [(tally.changed_folders, "folder"), (tally.changed.count - tally.changed_folders, "file")];
+    let counts: Vec<_> = kinds
+        .iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, noun)| count(*number, noun))
+        .collect();
+    format!("{} ({})", counts.join(" and "), tally.changed.names(EXAMPLES))
+}
+
+pub fn sharing(tally: &Tally, rule: &Rule) -> Vec<String> {
+    if tally.changed.count == 0 {
+        return Vec::new();
+    }
+    let mut lines = vec![format!("set group, mode and ACL on {}", changed(tally))];
+    for (&gid, &number) in &tally.groups_kept {
+        lines.push(format!("group {} keeps its access to {}", group(gid), count(number, "item")));
+    }
+    for (&gid, &number) in &tally.groups_replaced {
+        let who = if gid == 0 {
+            "root needs no group".into()
+        } else {
+            format!("only {} is in it", rule.owner.name)
+        };
+        lines.push(format!(
+            "group {} loses its access to {}; {who}",
+            group(gid),
+            count(number, "item")
+        ));
+    }
+    lines.extend(handed_over(tally, rule));
+    lines
+}
+
+pub fn withdrawing(tally: &Tally, rule: &Rule) -> Vec<String> {
+    let taken = (tally.changed.count > 0).then(|| format!("take sharing off {}", changed(tally)));
+    taken.into_iter().chain(handed_over(tally, rule)).collect()
+}
+
+fn handed_over(tally: &Tally, rule: &Rule) -> Option<String> {
+    (tally.handed_over > 0).then(|| {
+        format!(
+            "give {} that an agent made to {}",
+            count(tally.handed_over, "item"),
+            rule.owner.name
+        )
+    })
+}
+
+fn group(gid: u32) -> String {
+    Group::from_gid(gid.into())
+        .ok()
+        .flatten()
+        .map_or(gid.to_string(), |group| printable(&group.name))
+}
+
+pub fn notes(tally: &Tally, tree: &Tree) -> Vec<String> {
+    let tree = tree.shown();
+    let mut notes = Vec::new();
+    for (&why, sample) in &tally.left {
+        let (what, advice) = exception(why);
+        notes.push(format!("Left alone in {tree}, {what}: {}.{advice}", sample.names(LISTED)));
+    }
+    if tally.secrets.count > 0 {
+        notes.push(format!(
+            "Agents can read these in {tree}, which look like secrets: {}. Move what is secret to your home.",
+            tally.secrets.names(LISTED)
+        ));
+    }
+    if tally.altered.count > 0 {
+        let names = tally.altered.names(LISTED);
+        notes.push(format!("Conflict: in {tree}, these got new permissions after the apply, and keep them: {names}."));
+    }
+    notes.extend(unsettled(tally, &tree));
+    notes
+}
+
+pub fn unsettled(tally: &Tally, tree: &str) -> Option<String> {
+    let names = tally.unsettled.names(LISTED);
+    (tally.unsettled.count > 0)
+        .then(|| format!("In {tree}, these moved, vanished or changed during the walk: {names}."))
+}
+
+fn exception(why: Exception) -> (&'static str, &'static str) {
+    match why {
+        Exception::Private => ("as private", " To share one: chmod g+rX PATH"),
+        Exception::LinkedOutside => (
+            "as hard-linked to somewhere outside it",
+            " To share one, replace it with a copy (pnpm: package-import-method=copy; uv: UV_LINK_MODE=copy).",
+        ),
+        Exception::ThirdUser => ("as another user's", ""),
+        Exception::SetId => ("as setuid or setgid programs", ""),
+        Exception::Immutable => ("as immutable or append-only", ""),
+        Exception::Mount => ("as other mounts", ""),
+        Exception::Special => ("as devices, sockets or pipes", ""),
+    }
+}
+
+/// An ACL can bar an agent's own uid, but not its tens of thousands of subordinate ones.
+pub fn open_to_all(tree: &Tree) -> String {
+    let path = printable(&shell_word(&tree.path.to_string_lossy()));
+    format!(
+        "Every account may enter {path}, so an agent that is kept out could too, under a subordinate uid. To close it: chmod o= {path}"
+    )
+}

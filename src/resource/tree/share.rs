@@ -1,0 +1,250 @@
+//! The walk that compares every entry with the rule, and mends it if asked. Plan, audit, apply and
+//! the healer all use it.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use indicatif::ProgressBar;
+use rustix::fs::FileType;
+use rustix::process::{Resource, getrlimit};
+
+use super::entry::{Entry, Folder, Reading};
+use super::links::Links;
+use super::permissions::{Permissions, Shape};
+use super::rule::{Exception, Level, Rule};
+use super::secrets::looks_secret;
+use super::side_log::SideLog;
+use super::tally::Tally;
+use super::trail::Trail;
+use super::walk::{Sighting, Visitor, Walker};
+use super::withdrawal::Withdrawal;
+use crate::host::acl::READ;
+
+/// File times lag the clock by up to a kernel tick.
+pub const TICK: Duration = Duration::from_millis(20);
+/// How many entries wait, open, for one sync of the side log.
+const BATCH: u64 = 2048;
+/// A tree has few distinct permissions, so a thread remembers the verdict on this many.
+const REMEMBERED: usize = 32;
+
+/// Lets the healer steer a walk.
+pub trait Attendant: Sync {
+    /// Whether to go into `folder`. It is asked before the folder is listed.
+    fn enters(&self, _folder: &Entry) -> bool {
+        true
+    }
+
+    fn passes_over(&self, _private_folder: &Trail) {}
+
+    /// Whether a change to `entry` must wait.
+    fn holds_back(&self, _entry: &Entry) -> bool {
+        false
+    }
+}
+
+impl Attendant for () {}
+
+pub struct Sharing<'a> {
+    rule: &'a Rule,
+    /// Without it, nothing is changed.
+    log: Option<SideLog>,
+    attendant: &'a dyn Attendant,
+    undo: Withdrawal,
+    links: Mutex<Links>,
+    began: SystemTime,
+}
+
+struct Verdict {
+    found: Permissions,
+    wanted: Result<Permissions, Exception>,
+    is_work: bool,
+    /// Undo could not work out `found` from `wanted`.
+    needs_record: bool,
+}
+
+#[derive(Default)]
+pub struct Local {
+    tally: Tally,
+    reading: Reading,
+    verdicts: Vec<(Reading, Arc<Verdict>)>,
+    unrecorded: Vec<(Entry, Arc<Verdict>)>,
+    /// The last file was changed, so the next had better be opened straight away.
+    expects_work: bool,
+}
+
+impl<'a> Sharing<'a> {
+    pub fn start(
+        rule: &'a Rule,
+        log: Option<SideLog>,
+        attendant: &'a dyn Attendant,
+        progress: ProgressBar,
+    ) -> Walker<Self> {
+        let (undo, began) = (Withdrawal::between(rule, None), SystemTime::now() - TICK);
+        Walker::new(Self { rule, log, attendant, undo, links: Mutex::default(), began }, progress)
+    }
+
+    pub fn finish(walker: Walker<Self>) -> Tally {
+        let (sharing, mut locals) = walker.finish();
+        locals.iter_mut().for_each(|local| sharing.record_and_change(local));
+        let mut tally: Tally = locals.into_iter().map(|local| local.tally).sum();
+        let outside = sharing.links.into_inner().expect("no thread panics").incomplete();
+        tally.left.extend((outside.count > 0).then_some((Exception::LinkedOutside, outside)));
+        tally
+    }
+
+    fn judge(&self, local: &mut Local, entry: &Entry) -> io::Result<Arc<Verdict>> {
+        entry.read_into(&mut local.reading)?;
+        let is_ordinary = entry.level() == Level::Below;
+        let known = local.verdicts.iter().find(|(reading, _)| *reading == local.reading);
+        if let (Some((_, verdict)), true) = (known, is_ordinary) {
+            return Ok(verdict.clone());
+        }
+        let found = local.reading.parse()?;
+        let wanted = self.rule.shared(&found, entry.level());
+        let is_work = wanted.as_ref().is_ok_and(|wanted| *wanted != found);
+        let needs_record = wanted
+            .as_ref()
+            .is_ok_and(|it| self.undo.applied_to(it) != self.undo.applied_to(&found));
+        let verdict = Arc::new(Verdict { found, wanted, is_work, needs_record });
+        if is_ordinary {
+            local.verdicts.truncate(REMEMBERED - 1);
+            local.verdicts.insert(0, (local.reading.clone(), verdict.clone()));
+        }
+        Ok(verdict)
+    }
+
+    fn look(&self, local: &Local, sighting: &Sighting) -> rustix::io::Result<Entry> {
+        let open = |shape| Entry::open(sighting.folder, sighting.trail.clone(), shape);
+        match sighting.listed_as {
+            FileType::Directory => return open(Shape::Folder),
+            FileType::RegularFile if local.expects_work || !sighting.is_current => {
+                return open(Shape::File);
+            }
+            _ => {}
+        }
+        let entry = Entry::glance(sighting.folder, sighting.trail.clone())?;
+        match entry.shape() {
+            shape if shape == Shape::Folder || !sighting.is_current => open(shape),
+            _ => Ok(entry),
+        }
+    }
+
+    fn share(&self, local: &mut Local, sighting: &Sighting) -> io::Result<Option<Folder>> {
+        let mut entry = self.look(local, sighting)?;
+        let mut verdict = self.judge(local, &entry)?;
+        if verdict.is_work && self.log.is_some() && entry.file().is_none() {
+            entry = Entry::open(sighting.folder, entry.trail.clone(), entry.shape())?;
+            verdict = self.judge(local, &entry)?;
+        }
+        let mut inside = None;
+        if entry.shape() == Shape::Folder {
+            let Permissions { uid, access, .. } = &verdict.found;
+            if entry.level() == Level::Below && self.rule.is_private(*uid, access.mode()) {
+                self.attendant.passes_over(&entry.trail);
+            } else if self.attendant.enters(&entry) {
+                inside = entry.file().cloned();
+            }
+        } else if entry.shape() == Shape::File {
+            local.expects_work = verdict.is_work && self.log.is_some();
+            let is_readable = verdict.wanted.is_ok() || verdict.found.access.other & READ != 0;
+            if is_readable && looks_secret(entry.trail.name().to_bytes()) {
+                local.tally.secrets.add(&entry.trail);
+            }
+        }
+        match verdict.wanted {
+            Err(why) => local.tally.leave(why, &entry.trail),
+            Ok(_) if verdict.is_work => self.mend(local, entry, verdict, sighting.folder),
+            Ok(_) => {}
+        }
+        Ok(inside)
+    }
+
+    fn mend(&self, local: &mut Local, entry: Entry, verdict: Arc<Verdict>, folder: &Folder) {
+        if entry.is_immutable() {
+            return local.tally.leave(Exception::Immutable, &entry.trail);
+        }
+        if self.attendant.holds_back(&entry) {
+            return;
+        }
+        if entry.shape() == Shape::File && entry.stat.stx_nlink > 1 {
+            // A name that was moved during the walk may have been counted already.
+            if self.log.is_some() && entry.changed_since(self.began) {
+                return local.tally.unsettled.add(&entry.trail);
+            }
+            if !self.links.lock().expect("no thread panics").completes(&entry, folder) {
+                return;
+            }
+        }
+        if self.log.is_some() && verdict.needs_record {
+            local.unrecorded.push((entry, verdict));
+            if local.unrecorded.len().is_multiple_of(64)
+                && local.unrecorded.len() as u64 >= batch_size()
+            {
+                self.record_and_change(local);
+            }
+        } else if let Err(error) = self.change(&mut local.tally, &entry, &verdict) {
+            local.tally.miss(&entry.trail, error);
+        }
+    }
+
+    fn record_and_change(&self, local: &mut Local) {
+        let (Some(log), false) = (&self.log, local.unrecorded.is_empty()) else { return };
+        let recorded =
+            log.record(local.unrecorded.iter().map(|(entry, verdict)| (entry, &verdict.found)));
+        for (mut entry, verdict) in local.unrecorded.drain(..) {
+            let changed = match &recorded {
+                Err(error) => Err(io::Error::other(format!("cannot write the side log: {error}"))),
+                // The owner may have made it private while it waited.
+                Ok(()) => entry.still_has(&verdict.found).and_then(|is_same| match is_same {
+                    true => self.change(&mut local.tally, &entry, &verdict),
+                    false => Err(rustix::io::Errno::STALE.into()),
+                }),
+            };
+            changed.unwrap_or_else(|error| local.tally.miss(&entry.trail, error));
+        }
+    }
+
+    fn change(&self, tally: &mut Tally, entry: &Entry, verdict: &Verdict) -> io::Result<()> {
+        let Verdict { found, wanted: Ok(wanted), .. } = verdict else { return Ok(()) };
+        if let (Some(_), Some(file)) = (&self.log, entry.file()) {
+            found.change(wanted, file.as_fd())?;
+        }
+        tally.changed.add(&entry.trail);
+        tally.changed_folders += usize::from(found.shape == Shape::Folder);
+        tally.handed_over += usize::from(found.uid != wanted.uid);
+        if self.rule.member_with_gid(found.gid).is_none() {
+            let groups = if found.gid == wanted.gid {
+                &mut tally.groups_kept
+            } else {
+                &mut tally.groups_replaced
+            };
+            *groups.entry(found.gid).or_default() += 1;
+        }
+        Ok(())
+    }
+}
+
+/// Waiting entries may take up half of the descriptors that we are allowed.
+fn batch_size() -> u64 {
+    let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    BATCH.min(allowed / 2 / rayon::current_num_threads() as u64)
+}
+
+impl Visitor for Sharing<'_> {
+    type Local = Local;
+
+    fn visit(&self, local: &mut Local, sighting: Sighting) -> Option<Folder> {
+        if sighting.listed_as == FileType::Symlink {
+            return None;
+        }
+        self.share(local, &sighting)
+            .map_err(|error| local.tally.miss(&sighting.trail, error))
+            .ok()?
+    }
+
+    fn cannot_list(&self, local: &mut Local, folder: &Trail, error: io::Error) {
+        local.tally.miss(folder, error);
+    }
+}

@@ -1,0 +1,117 @@
+//! What we keep about each shared tree: a record of its rule, and its side log.
+//!
+//! It lies outside the journals of applies because the healer reads it, and adds to the log,
+//! between them. Apply, undo and the healer take turns by one lock, so none works by a stale rule.
+
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::Tree;
+use super::planted::Hazard;
+use super::rule::Rule;
+use super::side_log::SideLog;
+use crate::host::files::{self, Perms, if_found};
+
+pub const STORE: &str = "/var/lib/provision/trees";
+const FORMAT: u32 = 1;
+
+/// Proof of holding the store's lock.
+pub struct Turn {
+    _locked: File,
+}
+
+impl Turn {
+    pub fn wait() -> Result<Self> {
+        files::make_private_dirs(Path::new(STORE))?;
+        let folder = File::open(STORE)?;
+        folder.lock().with_context(|| format!("cannot lock {STORE}"))?;
+        Ok(Self { _locked: folder })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Shared {
+    format: u32,
+    pub tree: Tree,
+    pub rule: Rule,
+    /// Folders that we made, outermost first.
+    pub made: Vec<PathBuf>,
+    /// What the tree's repositories would run before any agent could write them.
+    pub owners_hazards: Vec<Hazard>,
+}
+
+fn stored(tree: &Tree, extension: &str) -> PathBuf {
+    let name = &blake3::hash(tree.path.as_os_str().as_bytes()).to_hex()[..16];
+    Path::new(STORE).join(name).with_extension(extension)
+}
+
+fn load(path: &Path) -> Result<Option<Shared>> {
+    let parse = || -> Result<_> {
+        let Some(bytes) = if_found(std::fs::read(path))? else { return Ok(None) };
+        let value: serde_json::Value = serde_json::from_slice(&bytes)?;
+        ensure!(
+            value["format"] == FORMAT,
+            "it has format {}\nuse a newer provision",
+            value["format"]
+        );
+        Ok(Some(serde_json::from_value(value)?))
+    };
+    parse().with_context(|| format!("cannot read {}", path.display()))
+}
+
+impl Shared {
+    /// Starts with an empty side log.
+    pub fn begin(tree: &Tree, rule: &Rule, owners_hazards: Vec<Hazard>, _: &Turn) -> Result<Self> {
+        files::replace(&stored(tree, "log"), b"", Perms::root(0o600))?;
+        Ok(Self {
+            format: FORMAT,
+            tree: tree.clone(),
+            rule: rule.clone(),
+            made: Vec::new(),
+            owners_hazards,
+        })
+    }
+
+    pub fn of(tree: &Tree) -> Result<Option<Self>> {
+        load(&stored(tree, "json"))
+    }
+
+    pub fn all() -> Result<Vec<Self>> {
+        let mut all = Vec::new();
+        for file in if_found(std::fs::read_dir(STORE))?.into_iter().flatten() {
+            let path = file?.path();
+            if path.extension().is_some_and(|it| it == "json") {
+                all.extend(load(&path)?);
+            }
+        }
+        all.sort_by(|a, b| a.tree.path.cmp(&b.tree.path));
+        Ok(all)
+    }
+
+    pub fn save(&self, _: &Turn) -> Result<()> {
+        Ok(files::replace(
+            &stored(&self.tree, "json"),
+            &serde_json::to_vec_pretty(self)?,
+            Perms::root(0o600),
+        )?)
+    }
+
+    pub fn forget(tree: &Tree, _: &Turn) -> Result<()> {
+        Ok(["json", "log"]
+            .into_iter()
+            .try_for_each(|extension| files::remove(&stored(tree, extension)))?)
+    }
+
+    pub fn log_path(&self) -> PathBuf {
+        stored(&self.tree, "log")
+    }
+
+    pub fn log(&self, _: &Turn) -> Result<SideLog> {
+        SideLog::open(&self.log_path())
+            .with_context(|| format!("cannot open {}", self.log_path().display()))
+    }
+}

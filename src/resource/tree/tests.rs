@@ -1,0 +1,218 @@
+//! The laws of sharing, over generated rules and entries.
+
+use proptest::collection::btree_map;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use super::permissions::{Permissions, SETGID, SETUID, Shape};
+use super::rule::{Exception, Level, Member, Owner, Role, Rule};
+use super::withdrawal::Withdrawal;
+use crate::host::accounts::IdRange;
+use crate::host::acl::{ALL, Acl, EXECUTE, READ, Rights, WRITE};
+
+const OWNER: u32 = 1000;
+const STRANGER: u32 = 33;
+const AGENTS: [u32; 2] = [1001, 1002];
+/// Root, a stranger, the owner, the agents, and a subordinate id of each.
+const IDS: [u32; 7] = [0, STRANGER, OWNER, 1001, 1002, 100_100_005, 100_200_005];
+
+fn member(id: u32, role: Role, has_docker: bool) -> Member {
+    let range = vec![IdRange { first: id * 100_000, last: id * 100_000 + 65_535 }];
+    let container_uids = Vec::from_iter(has_docker.then_some(id * 100_000 + 999));
+    Member {
+        name: id.to_string(),
+        role,
+        uid: id,
+        gid: id,
+        subuids: range.clone(),
+        subgids: range,
+        container_uids,
+    }
+}
+
+fn rule_of(members: Vec<Member>, shares_group: bool) -> Rule {
+    Rule {
+        owner: Owner {
+            name: "dev".into(),
+            uid: OWNER,
+            gid: OWNER,
+            home: "/home/dev".into(),
+            shares_group,
+        },
+        members,
+    }
+}
+
+fn rules() -> impl Strategy<Value = Rule> {
+    let part = || (select(&[Role::Writes, Role::Reads, Role::KeptOut]), any::<bool>());
+    ([part(), part()], any::<bool>()).prop_map(|(parts, shares_group)| {
+        let members =
+            AGENTS.into_iter().zip(parts).map(|(id, (role, docker))| member(id, role, docker));
+        rule_of(members.collect(), shares_group)
+    })
+}
+
+fn lists(ids: &'static [u32]) -> impl Strategy<Value = Acl> {
+    let named = || btree_map(select(ids), 0..=ALL, 0..2);
+    (0..0o1000u32, named(), named(), 0..=ALL).prop_map(|(mode, users, groups, mask)| {
+        let acl = Acl { users, groups, ..Acl::from_mode(mode) };
+        Acl { mask: acl.has_named_entries().then_some(mask), ..acl }
+    })
+}
+
+/// Entries that involve only `ids`.
+fn entries(ids: &'static [u32]) -> impl Strategy<Value = Permissions> {
+    let special = select(&[0, 0, 0, 0o1000, SETGID, SETUID]);
+    (any::<bool>(), select(ids), select(ids), special, lists(ids), proptest::option::of(lists(ids)))
+        .prop_map(|(is_folder, uid, gid, special, access, default)| {
+            let shape = if is_folder { Shape::Folder } else { Shape::File };
+            Permissions { shape, uid, gid, special, access, default: default.filter(|_| is_folder) }
+        })
+}
+
+/// What acl(5) gives a process with this uid and this one group.
+fn rights(entry: &Permissions, uid: u32, gid: u32) -> Rights {
+    let acl = &entry.access;
+    let by_group =
+        acl.groups.get(&gid).copied().into_iter().chain((gid == entry.gid).then_some(acl.group));
+    match acl.users.get(&uid).copied().or(by_group.reduce(|a, b| a | b)) {
+        _ if uid == entry.uid => acl.owner,
+        Some(rights) => rights & acl.group_bits(),
+        None => acl.other,
+    }
+}
+
+/// What the kernel gives an entry that is made in `folder` with `mode`.
+fn made_in(folder: &Permissions, shape: Shape, maker: u32, mode: u32) -> Permissions {
+    let (default, asked) = (folder.default.clone().unwrap(), Acl::from_mode(mode));
+    let mask = default.mask.map(|mask| mask & asked.group);
+    let access = Acl {
+        owner: default.owner & asked.owner,
+        mask,
+        other: default.other & asked.other,
+        ..default.clone()
+    };
+    let gid = if folder.special & SETGID == 0 { maker } else { folder.gid };
+    let is_folder = shape == Shape::Folder;
+    let special = if is_folder { folder.special & SETGID } else { 0 };
+    Permissions { shape, uid: maker, gid, special, access, default: is_folder.then_some(default) }
+}
+
+fn lists_an_agent(rule: &Rule) -> bool {
+    rule.members.iter().any(|member| member.role != Role::KeptOut)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn sharing_twice_changes_nothing_more(rule in rules(), found in entries(&IDS), is_top: bool) {
+        let level = if is_top { Level::Top } else { Level::Below };
+        if let Ok(shared) = rule.shared(&found, level) {
+            prop_assert_eq!(rule.shared(&shared, level).unwrap_or(shared.clone()), shared);
+        }
+    }
+
+    #[test]
+    fn each_role_gets_its_rights(rule in rules(), found in entries(&IDS)) {
+        if let (Ok(shared), true) = (rule.shared(&found, Level::Below), lists_an_agent(&rule)) {
+            let owners = found.access.owner;
+            for writer in rule.with_role(Role::Writes) {
+                prop_assert_eq!(rights(&shared, writer.uid, writer.gid), owners);
+            }
+            for reader in rule.with_role(Role::Reads) {
+                prop_assert_eq!(rights(&shared, reader.uid, reader.gid), owners & !WRITE);
+            }
+            let needed = if found.shape == Shape::Folder { ALL } else { READ };
+            let needed = if shared.uid == OWNER { owners } else { owners | needed };
+            prop_assert_eq!(rights(&shared, OWNER, OWNER) & needed, needed);
+            prop_assert_eq!(shared.access.owner, owners);
+        }
+    }
+
+    #[test]
+    fn strangers_neither_gain_nor_lose(rule in rules(), found in entries(&IDS)) {
+        if let Ok(shared) = rule.shared(&found, Level::Below) {
+            let owners_group = rule.owner.shares_group.then_some((7, OWNER));
+            for (uid, gid) in [(STRANGER, 7), (7, STRANGER), (7, 7)].into_iter().chain(owners_group) {
+                prop_assert_eq!(rights(&shared, uid, gid), rights(&found, uid, gid), "{}:{}", uid, gid);
+            }
+        }
+    }
+
+    #[test]
+    fn an_agent_that_is_not_listed_cannot_enter(rule in rules(), found in entries(&IDS[..3])) {
+        let top = rule.shared(&found, Level::Top).unwrap();
+        for barred in rule.with_role(Role::KeptOut) {
+            prop_assert_eq!(rights(&top, barred.uid, STRANGER), 0);
+        }
+    }
+
+    #[test]
+    fn withdrawal_leaves_no_trace_of_an_agent(rule in rules(), found in entries(&IDS)) {
+        let left = Withdrawal::between(&rule, None).applied_to(&rule.shared(&found, Level::Below).unwrap_or(found));
+        let lists = [Some(&left.access), left.default.as_ref()].into_iter().flatten();
+        let named = lists.flat_map(|acl| acl.users.keys().chain(acl.groups.keys()));
+        prop_assert!(named.chain([&left.uid, &left.gid]).all(|id| *id <= OWNER), "{:?}", left);
+    }
+
+    #[test]
+    fn withdrawal_leaves_alone_what_no_agent_touched(rule in rules(), found in entries(&IDS[..3])) {
+        prop_assert_eq!(Withdrawal::between(&rule, None).applied_to(&found), found);
+    }
+
+    /// This is why the side log may leave an entry out, even if the rule changes afterwards.
+    #[test]
+    fn ordinary_entries_come_back_without_a_record(
+        first in rules(), second in rules(), is_folder: bool, mode in select(&[0o644, 0o664, 0o640, 0o444, 0o604, 0o666]), runs: bool,
+    ) {
+        let second = rule_of(second.members, first.owner.shares_group);
+        let shape = if is_folder { Shape::Folder } else { Shape::File };
+        let found = Permissions::plain(shape, OWNER, OWNER, if is_folder || runs { mode | (mode & 0o444) >> 2 } else { mode });
+        let entry = Withdrawal::between(&first, Some(&second)).applied_to(&first.shared(&found, Level::Below).unwrap());
+        let entry = second.shared(&entry, Level::Below).unwrap();
+        prop_assert_eq!(Withdrawal::between(&second, None).applied_to(&entry), found);
+    }
+}
+
+#[test]
+fn what_is_made_in_the_ordinary_way_needs_no_mending() {
+    let rule =
+        rule_of(vec![member(1001, Role::Writes, true), member(1002, Role::Reads, true)], false);
+    let folder =
+        rule.shared(&Permissions::plain(Shape::Folder, OWNER, OWNER, 0o755), Level::Top).unwrap();
+    for maker in [OWNER, 1001] {
+        for (shape, mode) in [
+            (Shape::File, 0o666),
+            (Shape::File, 0o777),
+            (Shape::File, 0o444),
+            (Shape::Folder, 0o777),
+        ] {
+            let made = made_in(&folder, shape, maker, mode);
+            assert_eq!(rule.shared(&made, Level::Below), Ok(made.clone()), "{maker} {mode:o}");
+            assert_eq!(rights(&made, 7, 7), Acl::from_mode(mode).other & (READ | EXECUTE));
+        }
+    }
+}
+
+#[test]
+fn only_the_owner_can_make_an_entry_private() {
+    let rule = rule_of(vec![member(1001, Role::Writes, false)], false);
+    let closed = |uid| rule.shared(&Permissions::plain(Shape::File, uid, uid, 0o600), Level::Below);
+    assert_eq!(closed(OWNER), Err(Exception::Private));
+    assert_eq!(closed(STRANGER), Err(Exception::ThirdUser));
+    assert_eq!(rights(&closed(1001).unwrap(), OWNER, OWNER), READ | WRITE);
+}
+
+#[test]
+fn a_setuid_program_of_an_agents_is_not_setuid_for_the_owner() {
+    let rule = rule_of(vec![member(1001, Role::Writes, false)], false);
+    let left = Withdrawal::between(&rule, None).applied_to(&Permissions::plain(
+        Shape::File,
+        1001,
+        1001,
+        0o6755,
+    ));
+    assert_eq!(left, Permissions::plain(Shape::File, OWNER, OWNER, 0o755));
+}

@@ -1,0 +1,170 @@
+//! Visits every entry of a tree on every core, from open folders and without recursion.
+
+use std::cell::Cell;
+use std::io;
+use std::mem::MaybeUninit;
+use std::sync::{LazyLock, Mutex, MutexGuard};
+
+use indicatif::ProgressBar;
+use nix::sched::{CloneFlags, unshare};
+use rayon::{Scope, ThreadPool};
+use rustix::fs::{FileType, RawDir};
+use rustix::process::{Resource, Rlimit, chdir, fchdir, getrlimit, setrlimit};
+
+use super::entry::Folder;
+use super::trail::Trail;
+
+/// The length of a walk's progress bar. A folder divides its part among its subfolders, so the bar
+/// needs no count beforehand.
+pub const WHOLE: u64 = 1 << 60;
+/// A folder with more entries than this is shared out among threads.
+const PORTION: usize = 512;
+
+thread_local! {
+    static OWNS_WORKING_DIRECTORY: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Threads that each have a working directory of their own, so that they can read an ACL by bare
+/// name, which is as fast as the kernel gets. A container's seccomp filter may refuse that.
+static THREADS: LazyLock<ThreadPool> = LazyLock::new(|| {
+    // Each level of depth may hold a descriptor. If this fails, the walk reports what it missed.
+    let most = getrlimit(Resource::Nofile).maximum;
+    _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let start = |_| OWNS_WORKING_DIRECTORY.set(unshare(CloneFlags::CLONE_FS).is_ok());
+    rayon::ThreadPoolBuilder::new().start_handler(start).build().expect("threads can be started")
+});
+
+/// A name in a folder.
+pub struct Sighting<'a> {
+    pub folder: &'a Folder,
+    pub trail: Trail,
+    /// What the listing says, which may be `Unknown` or out of date.
+    pub listed_as: FileType,
+    /// This thread's working directory is `folder`.
+    pub is_current: bool,
+}
+
+pub trait Visitor: Sync {
+    /// What each thread keeps for itself.
+    type Local: Default + Send;
+
+    /// Returns the entry, opened, if it is a folder to go into.
+    fn visit(&self, local: &mut Self::Local, sighting: Sighting) -> Option<Folder>;
+
+    fn cannot_list(&self, local: &mut Self::Local, folder: &Trail, error: io::Error);
+}
+
+pub struct Walker<V: Visitor> {
+    pub visitor: V,
+    locals: Vec<Mutex<V::Local>>,
+    progress: ProgressBar,
+}
+
+impl<V: Visitor> Walker<V> {
+    pub fn new(visitor: V, progress: ProgressBar) -> Self {
+        let locals = (0..THREADS.current_num_threads()).map(|_| Mutex::default()).collect();
+        Self { visitor, locals, progress }
+    }
+
+    /// Visits each start, given with the folder that holds it, and all below. The top of a tree
+    /// holds itself.
+    pub fn walk(&self, starts: Vec<(Folder, Trail)>) {
+        THREADS.scope(|scope| {
+            for (folder, trail) in starts {
+                scope.spawn(move |scope| {
+                    self.enter(scope, &folder, trail, FileType::Unknown, WHOLE)
+                });
+            }
+        });
+        // A working directory left in the tree would keep its disk from being unmounted.
+        THREADS.broadcast(|_| OWNS_WORKING_DIRECTORY.get().then(|| chdir(c"/")));
+    }
+
+    pub fn finish(self) -> (V, Vec<V::Local>) {
+        self.progress.finish_and_clear();
+        (
+            self.visitor,
+            self.locals
+                .into_iter()
+                .map(|local| local.into_inner().expect("no thread panics"))
+                .collect(),
+        )
+    }
+
+    fn local(&self) -> MutexGuard<'_, V::Local> {
+        let thread = rayon::current_thread_index().expect("walks run in the pool");
+        self.locals[thread].lock().expect("no thread panics")
+    }
+
+    fn enter<'s>(
+        &'s self,
+        scope: &Scope<'s>,
+        folder: &Folder,
+        trail: Trail,
+        listed_as: FileType,
+        part: u64,
+    ) {
+        let sighting = Sighting { folder, trail: trail.clone(), listed_as, is_current: false };
+        let opened = self.visitor.visit(&mut self.local(), sighting);
+        match opened {
+            Some(opened) => self.list(scope, opened, trail, part),
+            None => self.progress.inc(part),
+        }
+    }
+
+    fn list<'s>(&'s self, scope: &Scope<'s>, folder: Folder, trail: Trail, mut part: u64) {
+        let mut names = Vec::new();
+        match read_portion(&folder, &trail, &mut names) {
+            Ok(Listing::Ended) => {}
+            Ok(Listing::GoesOn) => {
+                let (folder, trail, rest) = (folder.clone(), trail.clone(), part - part / 16);
+                part -= rest;
+                scope.spawn(move |scope| self.list(scope, folder, trail, rest));
+            }
+            Err(error) => self.visitor.cannot_list(&mut self.local(), &trail, error),
+        }
+        let subfolders: Vec<_> =
+            names.extract_if(.., |(_, listed_as)| listed_as.is_dir()).collect();
+        let each = part / (subfolders.len() as u64).max(1);
+        let done = part - each * subfolders.len() as u64;
+        for (trail, listed_as) in subfolders {
+            let folder = folder.clone();
+            scope.spawn(move |scope| self.enter(scope, &folder, trail, listed_as, each));
+        }
+        let is_current =
+            !names.is_empty() && OWNS_WORKING_DIRECTORY.get() && fchdir(&folder).is_ok();
+        let mut local = self.local();
+        for (trail, listed_as) in names {
+            let sighting =
+                Sighting { folder: &folder, trail: trail.clone(), listed_as, is_current };
+            if let Some(opened) = self.visitor.visit(&mut local, sighting) {
+                scope.spawn(move |scope| self.list(scope, opened, trail, 0));
+            }
+        }
+        self.progress.inc(done);
+    }
+}
+
+enum Listing {
+    Ended,
+    GoesOn,
+}
+
+fn read_portion(
+    folder: &Folder,
+    trail: &Trail,
+    names: &mut Vec<(Trail, FileType)>,
+) -> io::Result<Listing> {
+    let mut buffer = [MaybeUninit::uninit(); 32 << 10];
+    let mut listing = RawDir::new(folder, &mut buffer);
+    while let Some(entry) = listing.next() {
+        let entry = entry?;
+        if ![c".", c".."].contains(&entry.file_name()) {
+            names.push((trail.join(entry.file_name()), entry.file_type()));
+        }
+        if names.len() >= PORTION && listing.is_buffer_empty() {
+            return Ok(Listing::GoesOn);
+        }
+    }
+    Ok(Listing::Ended)
+}

@@ -1,0 +1,109 @@
+//! The permissions that an entry is left with when agents lose their part in it.
+
+use super::permissions::{Permissions, SETGID, Shape};
+use super::rule::{Member, Role, Rule};
+use crate::host::accounts::IdRange;
+use crate::host::acl::Acl;
+
+#[derive(Debug)]
+pub struct Withdrawal {
+    /// The uid and gid that take over.
+    heir: (u32, u32),
+    /// Whose entries are handed over.
+    uids: Vec<IdRange>,
+    gids: Vec<IdRange>,
+    /// Named ACL entries that go, besides those of `uids` and `gids`.
+    users: Vec<IdRange>,
+    groups: Vec<IdRange>,
+    /// Sharing ends, so the owner's own entry and the default ACL go too.
+    ends_sharing: bool,
+}
+
+fn among(ranges: &[IdRange], id: u32) -> bool {
+    ranges.iter().any(|range| range.contains(id))
+}
+
+impl Withdrawal {
+    pub fn of_ids(uids: &[IdRange], gids: &[IdRange], heir: (u32, u32)) -> Self {
+        let (uids, gids) = (uids.to_vec(), gids.to_vec());
+        Self { heir, uids, gids, users: Vec::new(), groups: Vec::new(), ends_sharing: false }
+    }
+
+    /// What `old` gave and `new` does not. With no new rule, that is everything.
+    pub fn between(old: &Rule, new: Option<&Rule>) -> Self {
+        let leaving: Vec<_> = old.members.iter().filter(|it| !it.keeps_its_part(new)).collect();
+        let uids: Vec<_> = leaving.iter().flat_map(|member| member.uids()).collect();
+        let gids: Vec<_> = leaving.iter().flat_map(|member| member.gids()).collect();
+        let (had, has) = (old.grants(), new.map(Rule::grants).unwrap_or_default());
+        let users =
+            had.users.keys().filter(|uid| !has.users.contains_key(uid) && **uid != old.owner.uid);
+        let groups = had.groups.keys().filter(|gid| !has.groups.contains_key(gid));
+        Self {
+            users: users.copied().map(IdRange::only).collect(),
+            groups: groups.copied().map(IdRange::only).collect(),
+            ends_sharing: has.users.is_empty(),
+            ..Self::of_ids(&uids, &gids, (old.owner.uid, old.owner.gid))
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.uids.is_empty() && self.users.is_empty() && self.groups.is_empty()
+    }
+
+    pub fn takes_from(&self, uid: u32) -> bool {
+        among(&self.uids, uid)
+    }
+
+    /// An entry that bears no trace of those who leave comes back unchanged.
+    ///
+    /// The side log leaves out whatever this restores by itself, so a change to its results needs
+    /// a new format of that log.
+    pub fn applied_to(&self, found: &Permissions) -> Permissions {
+        let mut left = found.clone();
+        let uid = if self.takes_from(found.uid) { self.heir.0 } else { found.uid };
+        let mut gid = found.gid;
+        if among(&self.gids, gid) {
+            gid = if uid == 0 && self.heir.0 != 0 { 0 } else { self.heir.1 };
+            if found.shape == Shape::Folder {
+                left.special &= !SETGID;
+            }
+        }
+        left.give_to(uid, gid);
+        self.strip(&mut left.access);
+        left.default.take_if(|default| self.strip(default) && !default.has_named_entries());
+        left
+    }
+
+    /// Returns whether `acl` named any of those who leave.
+    fn strip(&self, acl: &mut Acl) -> bool {
+        let named = acl.users.len() + acl.groups.len();
+        acl.users.retain(|&uid, _| !among(&self.uids, uid) && !among(&self.users, uid));
+        acl.groups.retain(|&gid, _| !among(&self.gids, gid) && !among(&self.groups, gid));
+        if acl.users.len() + acl.groups.len() == named {
+            return false;
+        }
+        if self.ends_sharing {
+            acl.users.remove(&self.heir.0);
+            acl.mask = Some(acl.rights_in_use());
+        }
+        if !acl.has_named_entries() {
+            acl.group &= acl.group_bits();
+            acl.mask = None;
+        }
+        true
+    }
+}
+
+impl Member {
+    fn keeps_its_part(&self, rule: Option<&Rule>) -> bool {
+        let same_ids = |it: &Member| it.uids().eq(self.uids()) && it.gids().eq(self.gids());
+        rule.is_some_and(|rule| rule.members.iter().any(|it| same_ids(it) && it.role >= self.role))
+    }
+}
+
+impl Rule {
+    /// Whether going on to `next` ends some agent's writing.
+    pub fn loses_a_writer(&self, next: Option<&Rule>) -> bool {
+        self.with_role(Role::Writes).any(|writer| !writer.keeps_its_part(next))
+    }
+}
