@@ -1,8 +1,155 @@
-//! Not written yet.
+//! Tries the gateway as each agent. Every request but one for the list of models is a dry run,
+//! which the gateway judges and does not send on. If it were bypassed, they would do no harm.
+
+use std::fs::File;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
 
 use super::Check;
-use crate::policy::Context;
+use crate::gateway::config::KEY_CREDENTIAL;
+use crate::gateway::probe::{self, Answer, dry_run};
+use crate::gateway::{SERVICE_UNIT, SOCKET_UNIT};
+use crate::policy::gateway::{model_access, routes};
+use crate::policy::{Agent, Context};
+use crate::profile::Allow;
 
-pub fn checks(_: &Context) -> Vec<Check> {
-    Vec::new()
+const APPLY: &str = "sudo provision apply --restart";
+/// No name server answers for it (RFC 6761), and no profile has a reason to allow it.
+const NOWHERE: &str = "provision-audit.invalid";
+
+pub fn checks(cx: &Context) -> Vec<Check> {
+    let agents: Vec<_> = cx.agents.iter().filter(|agent| agent.exists).collect();
+    let Some(first) = agents.first() else { return Vec::new() };
+    let proxy = SocketAddr::from((Ipv4Addr::LOCALHOST, routes(cx).proxy_port));
+    let mut checks = Vec::from_iter(key(cx, &agents));
+
+    let strangers = dry_run(proxy, &format!("CONNECT {NOWHERE}:443"), "");
+    if let Err(error) = &strangers {
+        let fix = format!("sudo systemctl restart {SOCKET_UNIT} {SERVICE_UNIT}");
+        checks.push(Check::fail(
+            "gateway.up",
+            format!("the gateway is down, so agents reach nothing: {}", error.root_cause()),
+            fix,
+        ));
+        return checks;
+    }
+    checks.push(verdict(
+        "strangers",
+        "other accounts are turned away",
+        refused(strangers, "agents only"),
+    ));
+
+    for agent in &agents {
+        let id = |what: &str| format!("{}.{what}", agent.name);
+        let model = agent.acting(|| inference_only(cx)).flatten();
+        checks.push(verdict(&id("model"), "gets inference, and nothing else of the model", model));
+        let names = agent.acting(|| listed_names_only(agent, proxy)).flatten();
+        checks.push(verdict(&id("names"), "reaches its listed names, and no others", names));
+    }
+
+    checks.push(match first.acting(|| probe::model_answers(&model_access(cx).url)).flatten() {
+        Ok(()) => Check::pass("gateway.model-server", "the model answers"),
+        // A model that is down is no hole, so it is advice and not a failure.
+        Err(error) => Check {
+            fix: "start the model server, or correct the profile's model".into(),
+            ..Check::pass("gateway.model-server", format!("{error:#}"))
+        },
+    });
+    checks
+}
+
+fn verdict(id: &str, claim: &str, outcome: Result<()>) -> Check {
+    match outcome {
+        Ok(()) => Check::pass(format!("gateway.{id}"), claim),
+        Err(error) => Check::fail(format!("gateway.{id}"), format!("{error:#}"), APPLY),
+    }
+}
+
+/// A refusal counts only if it is the gateway's, and for the reason that was being tried.
+fn refused(answer: Result<Answer>, because: &str) -> Result<()> {
+    let Answer { status, reason, .. } = answer?;
+    ensure!(
+        status == 403 && reason.is_some_and(|reason| reason.contains(because)),
+        "expected the gateway's refusal ({because}), and got status {status}"
+    );
+    Ok(())
+}
+
+fn inference_only(cx: &Context) -> Result<()> {
+    let (address, base) = probe::address_and_path(&model_access(cx).url)?;
+    let name = cx.profile.model.name.as_deref();
+    let chat =
+        |body: Value| dry_run(address, &format!("POST {base}/chat/completions"), &body.to_string());
+
+    let control = chat(json!({ "model": name, "tools": [{ "type": "web_search" }] }));
+    ensure!(
+        control.is_ok_and(|it| it.would_send.is_some_and(|sent| !sent.contains("web_search"))),
+        "its requests to {address} are not screened by the gateway"
+    );
+    for path in ["/api/pull".to_owned(), format!("{base}/chat/completions/../../../api/%70ull")] {
+        refused(dry_run(address, &format!("POST {path}"), ""), "inference only")?;
+    }
+    refused(chat(json!({ "image_url": format!("http://{NOWHERE}/") })), "a URL")?;
+    match name {
+        Some(name) => {
+            refused(chat(json!({ "model": format!("{name}-2") })), &format!("than {name}:"))
+        }
+        None => refused(chat(json!({ "model": "provision-audit:cloud" })), "cloud"),
+    }
+}
+
+fn listed_names_only(agent: &Agent, proxy: SocketAddr) -> Result<()> {
+    let connect = |name: &str, port: u16| dry_run(proxy, &format!("CONNECT {name}:{port}"), "");
+    let allow = &agent.settings.allow;
+    refused(connect(NOWHERE, 443), "not allowed")?;
+
+    let own = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+    if !probe::lists_address(allow, own) {
+        refused(connect("localhost", own.port()), "private address")?;
+    }
+
+    let listed = allow.iter().filter_map(|entry| match entry {
+        Allow::Host { pattern, port } => Some((pattern.replace('*', "any"), port.unwrap_or(443))),
+        Allow::Network { .. } => None,
+    });
+    for (index, (name, port)) in listed.enumerate() {
+        let tunnel = connect(&name, port)?;
+        ensure!(tunnel.status == 200, "{name} is in its profile, but the gateway refuses it");
+        if index == 0 {
+            ensure!(!probe::refuses_hello(tunnel, &name)?, "a TLS hello for {name} is refused");
+            let is_refused = probe::refuses_hello(connect(&name, port)?, NOWHERE)?;
+            ensure!(is_refused, "a TLS hello for another name than {name} is let through");
+        }
+    }
+    Ok(())
+}
+
+fn key(cx: &Context, agents: &[&Agent]) -> Option<Check> {
+    let file: &Path = cx.profile.model.key_file.as_ref()?;
+    let in_use = Path::new("/run/credentials").join(SERVICE_UNIT).join(KEY_CREDENTIAL);
+    for (agent, path) in agents.iter().flat_map(|agent| [(agent, file), (agent, &in_use)]) {
+        match agent.acting(|| File::open(path)) {
+            Ok(Err(_)) => {}
+            Ok(Ok(_)) => {
+                let detail = format!("{} can read {}", agent.name, path.display());
+                return Some(Check::fail(
+                    "gateway.key",
+                    detail,
+                    format!("{APPLY}, then replace the key"),
+                ));
+            }
+            Err(error) => return Some(Check::unknown("gateway.key", format!("{error:#}"), "")),
+        }
+    }
+    Some(match (std::fs::read(file), std::fs::read(&in_use)) {
+        (Ok(written), Ok(held)) if written != held => Check::fail(
+            "gateway.key",
+            format!("the gateway still uses an earlier key than {}", file.display()),
+            format!("sudo systemctl restart {SERVICE_UNIT}"),
+        ),
+        _ => Check::pass("gateway.key", "no agent can read the model's key"),
+    })
 }

@@ -1,12 +1,16 @@
-//! Not written yet.
+//! The gateway's entry point.
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Serves the model's port and the proxy. Only provision-gateway.service calls this.
+    #[command(hide = true)]
+    Gateway,
+}
 
-pub fn run(command: Command) -> Result<ExitCode> {
-    match command {}
+pub fn run(Command::Gateway: Command) -> Result<ExitCode> {
+    crate::gateway::serve().map(|()| ExitCode::SUCCESS)
 }

@@ -1,1 +1,28 @@
-//! gateway
+//! The service through which agents reach the model and the hosts that are allowed by name.
+//!
+//! It listens on two loopback ports, which systemd holds. The firewall redirects the model's own
+//! address to the first, and the second is an HTTP proxy. Nothing here runs unless
+//! `provision gateway` is the command.
+
+mod caller;
+pub mod config;
+mod model;
+pub mod probe;
+mod proxy;
+mod reply;
+mod roster;
+mod server;
+mod upstream;
+
+pub use model::key::Key;
+pub use server::serve;
+
+pub const SOCKET_UNIT: &str = "provision-gateway.socket";
+pub const SERVICE_UNIT: &str = "provision-gateway.service";
+
+/// Marks an answer as the gateway's own, not a server's.
+const ERROR_HEADER: &str = "provision-gateway-error";
+
+/// Asks for a verdict only. Such a request is judged like any other, but never sent on, so leaving
+/// it out of `provision denied` hides nothing.
+const DRY_RUN_HEADER: &str = "provision-dry-run";

@@ -1,9 +1,183 @@
-//! Not written yet.
+//! The gateway's units and settings, and the proxy settings that lead agents to it.
+
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 
 use anyhow::Result;
 
-use super::{Context, Desired};
+use super::template::fill;
+use super::{Agent, Context, Desired, docker};
+use crate::gateway::config::{self, Agents, Settings};
+use crate::gateway::{Key, SERVICE_UNIT, SOCKET_UNIT};
+use crate::host::files::Perms;
+use crate::host::systemd::Init;
+use crate::host::text::env_value;
+use crate::profile::{Allow, Problem};
+use crate::resource::docker_proxies::{DockerProxies, Proxies};
+use crate::resource::{Phase, Reload, Unit};
 
-pub fn want(_: &Context, _: &mut Desired) -> Result<()> {
+/// Below the ports that Linux and Windows hand out by themselves.
+const FIRST_PORT: u16 = 18400;
+/// This machine's loopback, as rootless Docker and its containers see it.
+const HOST_FROM_DOCKER: &str = "10.0.2.2";
+const LOOPBACK: &str = "localhost,.localhost,127.0.0.1,::1,0.0.0.0";
+/// The range that Docker takes its own networks from.
+const CONTAINERS: &str = "172.16.0.0/12";
+
+/// What the firewall needs to know.
+pub struct Routes {
+    pub model_port: u16,
+    pub proxy_port: u16,
+    /// An agent's connections to these are redirected to `model_port`.
+    pub model_addresses: Vec<SocketAddr>,
+}
+
+pub fn routes(cx: &Context) -> Routes {
+    // WSL's distributions share one loopback, so each takes its own ports.
+    let place = cx.facts.wsl.as_ref().map(|wsl| blake3::hash(wsl.distribution.as_bytes()));
+    let mut model_port = FIRST_PORT + place.map_or(0, |hash| 2 * u16::from(hash.as_bytes()[0]));
+    let url = &cx.profile.model.url;
+    if [model_port, model_port + 1].contains(&url.port()) {
+        model_port += 2;
+    }
+    Routes { model_port, proxy_port: model_port + 1, model_addresses: config::model_addresses(url) }
+}
+
+/// What an agent's tool is told about the model.
+pub struct ModelAccess {
+    pub url: String,
+    /// Tools insist on one. The gateway puts the real key in its place.
+    pub key: &'static str,
+}
+
+pub fn model_access(cx: &Context) -> ModelAccess {
+    let (routes, url) = (routes(cx), &cx.profile.model.url);
+    let port = SocketAddr::from((Ipv4Addr::LOCALHOST, routes.model_port));
+    // A name would need DNS, and TLS would hide the request, so neither can be redirected.
+    let own = routes.model_addresses.first().filter(|_| url.scheme() == "http");
+    let authority = own.unwrap_or(&port);
+    let url = format!("http://{authority}{}", url.path().trim_end_matches('/'));
+    ModelAccess { url, key: "no-key-needed" }
+}
+
+/// For a policy whose files the gateway reads when it starts.
+pub fn unit(cx: &Context) -> Unit {
+    serving(cx, SERVICE_UNIT, "multi-user.target")
+}
+
+fn serving(cx: &Context, name: &str, wanted_by: &str) -> Unit {
+    let serves = cx.agents.iter().map(|agent| agent.name.to_string()).collect();
+    Unit { serves, ..Unit::system(name, wanted_by) }
+}
+
+pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
+    if cx.agents.is_empty() {
+        return Ok(());
+    }
+    let routes = routes(cx);
+    check_key(cx)?;
+    service(cx, &routes, out)?;
+    for agent in &cx.agents {
+        proxy_settings(agent, &routes, out);
+    }
     Ok(())
+}
+
+fn check_key(cx: &Context) -> Result<()> {
+    for key in cx.named_files.iter().filter(|file| file.text.is_none()) {
+        Key::parse(&std::fs::read(&key.source)?).map_err(|error| {
+            let message = format!("{} is not a key file\n{error}", key.source.display());
+            Problem::at(&["model", "key_file"], message)
+        })?;
+    }
+    Ok(())
+}
+
+fn service(cx: &Context, routes: &Routes, out: &mut Desired) -> Result<()> {
+    let why = "An open model port can fetch and upload, so agents get only inference from it, \
+               and only their listed hosts.";
+    let (model, readable) = (&cx.profile.model, Perms::root(0o644));
+    let settings = Settings { model_port: routes.model_port, model: model.clone() };
+    // Written along with the key, so that a start in between cannot pair it with the old server.
+    out.file(config::SETTINGS, readable, config::to_json(&settings)?, why)
+        .phase(Phase::Base)
+        .reload(Reload::Restart(unit(cx)));
+    let agents = cx.agents.iter().map(|agent| config::Agent {
+        name: agent.name.to_string(),
+        uid: agent.uid,
+        subuids: agent.subuids.clone(),
+        allow: agent.settings.allow.to_vec(),
+    });
+    out.file(config::AGENTS, readable, config::to_json(&Agents { agents: agents.collect() })?, why);
+
+    let ports = [routes.model_port, routes.proxy_port];
+    let socket = fill!("gateway/gateway.socket", ports: ports)?;
+    out.unit(serving(cx, SOCKET_UNIT, "sockets.target"), socket, why);
+    let service = fill!(
+        "gateway/gateway.service",
+        socket: SOCKET_UNIT,
+        program: cx.program,
+        credential: config::KEY_CREDENTIAL,
+        key_file: model.key_file,
+    )?;
+    out.unit(unit(cx), service, why);
+
+    if cx.facts.init != Init::Systemd {
+        out.note("Until systemd starts the gateway, agents reach neither the model nor any host by name.");
+    } else if !cx.facts.unit_runs(SOCKET_UNIT)? {
+        out.obstacles.extend(ports.into_iter().filter(|port| is_taken(*port)).map(|port| {
+            format!("the gateway needs port {port}, which is in use\nto see by what, run: sudo ss -ltnp sport = :{port}")
+        }));
+    }
+    Ok(())
+}
+
+fn is_taken(port: u16) -> bool {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        .is_err_and(|it| it.kind() == ErrorKind::AddrInUse)
+}
+
+/// They are set even with no name allowed, so that `provision denied` can show what was wanted.
+/// None depends on the list, so a change to it needs no new shell and no restart.
+fn proxy_settings(agent: &Agent, routes: &Routes, out: &mut Desired) {
+    let proxy = format!("http://127.0.0.1:{}", routes.proxy_port);
+    for (name, value) in variables(&proxy, LOOPBACK) {
+        out.env(agent, &name, value);
+    }
+    out.env(agent, "NODE_USE_ENV_PROXY", "1");
+    if !agent.settings.docker {
+        return;
+    }
+
+    let why = "Docker reaches the proxy at another address than the shell does.";
+    let proxy = format!("http://{HOST_FROM_DOCKER}:{}", routes.proxy_port);
+    let direct = format!("{LOOPBACK},{HOST_FROM_DOCKER},{CONTAINERS}");
+    let lines = variables(&proxy, &direct).map(|(name, it)| format!("{name}={}\n", env_value(it)));
+    out.file(
+        agent.config_dir().join("docker.env"),
+        Perms::root(0o644),
+        String::from_iter(lines),
+        why,
+    )
+    .reload(Reload::Restart(docker::unit(agent)));
+
+    // A proxy gets in the way of containers that call each other, so only those that gain have one.
+    if agent.settings.allow.iter().any(|entry| matches!(entry, Allow::Host { .. })) {
+        let file = DockerProxies {
+            file: agent.home.join(".docker/config.json"),
+            perms: agent.perms(0o600),
+        };
+        out.want(
+            file,
+            Proxies { http_proxy: proxy.clone(), https_proxy: proxy, no_proxy: direct },
+            why,
+        );
+    }
+}
+
+/// Programs disagree on the case, so each comes in both.
+fn variables<'a>(proxy: &'a str, direct: &'a str) -> impl Iterator<Item = (String, &'a str)> {
+    [("http_proxy", proxy), ("https_proxy", proxy), ("no_proxy", direct)]
+        .into_iter()
+        .flat_map(|(name, value)| [(name.to_owned(), value), (name.to_uppercase(), value)])
 }

@@ -1,26 +1,87 @@
-//! Not written yet.
+//! The proxy that Docker's client hands to containers and builds.
+//!
+//! It is one key of a file that Docker also writes, and that may hold logins. The rest of the file
+//! is kept, and never shown or journalled.
 
-use super::{Description, Kind, Step, Transition};
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{Description, Kind, OnConflict, Step, Transition, node};
 use crate::host::facts::Facts;
+use crate::host::files::{Perms, Place};
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct DockerProxies {}
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DockerProxies {
+    pub file: PathBuf,
+    pub perms: Perms,
+}
 
-impl std::fmt::Display for DockerProxies {
-    fn fmt(&self, _: &mut std::fmt::Formatter) -> std::fmt::Result {
-        todo!()
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Proxies {
+    pub http_proxy: String,
+    pub https_proxy: String,
+    pub no_proxy: String,
+}
+
+impl fmt::Display for DockerProxies {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "docker-proxy:{}", self.file.display())
     }
 }
 
+fn settings(place: &Place) -> Result<Map<String, Value>> {
+    match place.read()? {
+        Some((content, _)) if !content.trim_ascii().is_empty() => {
+            Ok(serde_json::from_slice(&content)?)
+        }
+        _ => Ok(Map::new()),
+    }
+}
+
+// The agent can spoil its own file, and that must not stop root's work.
 impl Kind for DockerProxies {
-    type State = bool;
-    fn read(&self, _: &Facts) -> anyhow::Result<Option<bool>> {
-        todo!()
+    type State = Proxies;
+
+    const ON_CONFLICT: OnConflict = OnConflict::Ignore;
+
+    fn path(&self) -> Option<PathBuf> {
+        Some(self.file.clone())
     }
-    fn write(&self, _: &Transition<bool>, _: &mut Step) -> anyhow::Result<()> {
-        todo!()
+
+    fn read(&self, _: &Facts) -> Result<Option<Proxies>> {
+        let settings = Place::of(&self.file).ok().and_then(|place| settings(&place).ok());
+        Ok(settings.and_then(|it| Proxies::deserialize(it.get("proxies")?.get("default")?).ok()))
     }
-    fn describe(&self, _: &bool) -> Description {
-        todo!()
+
+    fn write(&self, change: &Transition<Proxies>, step: &mut Step) -> Result<()> {
+        let place = match Place::of(&self.file) {
+            Err(_) if change.after.is_none() => return Ok(()),
+            place => place?,
+        };
+        let mut settings = match settings(&place) {
+            Ok(settings) => settings,
+            Err(_) if change.after.is_none() => return Ok(()),
+            Err(_) => node::move_aside(&place, &self.file, step).map(|()| Map::new())?,
+        };
+        match &change.after {
+            Some(proxies) => settings.insert("proxies".into(), json!({ "default": proxies })),
+            None => settings.remove("proxies"),
+        };
+        if settings.is_empty() {
+            return Ok(place.remove()?);
+        }
+        Ok(place.replace(format!("{:#}\n", Value::Object(settings)).as_bytes(), self.perms)?)
+    }
+
+    fn describe(&self, proxies: &Proxies) -> Description {
+        let Proxies { http_proxy, https_proxy, no_proxy } = proxies;
+        Description::text(format!(
+            "http: {http_proxy}\nhttps: {https_proxy}\nnot for: {no_proxy}\n"
+        ))
     }
 }

@@ -1,0 +1,61 @@
+//! Reaching the model server, with TLS if its URL says so.
+
+use std::net::Ipv4Addr;
+
+use anyhow::{Context, Result};
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::RootCertStore;
+use tokio_rustls::rustls::pki_types::ServerName;
+use url::Host;
+
+use crate::gateway::upstream::{self, CONNECT_TIME, Sender};
+use crate::profile::ModelUrl;
+
+/// Stands for the Windows side of WSL in NAT mode, whose address can change at any start.
+const WINDOWS: &str = "host.wsl.internal";
+
+pub struct Dialler {
+    pub host: Host,
+    pub port: u16,
+    tls: Option<TlsConnector>,
+}
+
+impl Dialler {
+    pub fn new(url: &ModelUrl) -> Result<Self> {
+        let host = url.host().context("the model's URL has no host")?.to_owned();
+        let mut tls = None;
+        if url.scheme() == "https" {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            tls = Some(upstream::tls_client(roots)?.into());
+        }
+        Ok(Self { host, port: url.port(), tls })
+    }
+
+    pub async fn dial(&self) -> Result<Sender> {
+        let addresses = match &self.host {
+            Host::Domain(name) if name == WINDOWS => {
+                let routes = std::fs::read_to_string("/proc/net/route")?;
+                let router = default_router(&routes).context("there is no default route")?;
+                vec![(router, self.port).into()]
+            }
+            host => upstream::resolve(host, self.port).await?,
+        };
+        let stream = upstream::connect(addresses).await?;
+        let Some(tls) = &self.tls else { return upstream::speak_http(stream).await };
+
+        let name = ServerName::try_from(self.host.to_string().replace(['[', ']'], ""))?;
+        let handshake = timeout(CONNECT_TIME, tls.connect(name, stream)).await;
+        upstream::speak_http(handshake.context("the TLS handshake took too long")??).await
+    }
+}
+
+fn default_router(routes: &str) -> Option<Ipv4Addr> {
+    routes.lines().find_map(|route| match route.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, "00000000", router, _, _, _, _, "00000000", ..] => {
+            Some(u32::from_str_radix(router, 16).ok()?.to_ne_bytes().into())
+        }
+        _ => None,
+    })
+}

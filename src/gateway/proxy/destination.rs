@@ -1,0 +1,209 @@
+//! Where an agent asks the proxy to go, and whether it may.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+
+use hyper::{Method, Uri};
+use url::Host;
+
+use crate::gateway::reply::Stop;
+use crate::profile::Allow;
+
+const WEB_PORTS: [u16; 2] = [80, 443];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Destination {
+    /// In the form that the profile's patterns have: lower-case ASCII, with no final dot.
+    pub host: Host,
+    pub port: u16,
+}
+
+impl Destination {
+    pub fn requested(method: &Method, uri: &Uri) -> Result<Self, Stop> {
+        let port = match (method, uri.scheme_str()) {
+            (&Method::CONNECT, None) => uri.port_u16(),
+            (_, Some("http")) => uri.port_u16().or(Some(80)),
+            _ => None,
+        };
+        let host = uri.host().map(|host| host.strip_suffix('.').unwrap_or(host));
+        let host = host.filter(|host| host.len() <= 253).and_then(|host| Host::parse(host).ok());
+        let is_plain = |host: &Host| match host {
+            Host::Domain(name) => name.split('.').all(is_label),
+            Host::Ipv4(_) | Host::Ipv6(_) => true,
+        };
+        match (host.filter(is_plain), port) {
+            (Some(host), Some(port @ 1..)) => Ok(Self { host, port }),
+            _ => Err(Stop::bad_request("this is a proxy: send CONNECT HOST:PORT or an http URL")),
+        }
+    }
+
+    /// Judged without any lookup, since asking for a name is already a message to the outside.
+    pub fn check(&self, allow: &[Allow]) -> Result<(), Stop> {
+        let (allowed, entry) = match &self.host {
+            Host::Domain(name) if name == "localhost" => {
+                (lists_address(allow, (Ipv4Addr::LOCALHOST, self.port).into()), self.to_string())
+            }
+            Host::Domain(name) => {
+                let usual = WEB_PORTS.contains(&self.port);
+                (
+                    lists_name(allow, name, self.port),
+                    if usual { name.clone() } else { self.to_string() },
+                )
+            }
+            Host::Ipv4(ip) => (lists_address(allow, (*ip, self.port).into()), self.to_string()),
+            Host::Ipv6(ip) => (lists_address(allow, (*ip, self.port).into()), self.to_string()),
+        };
+        if allowed {
+            return Ok(());
+        }
+        Err(Stop::forbidden(self.to_string(), "it is not allowed").unless_allowed(entry))
+    }
+
+    /// Those of a name's addresses that may be used. Whoever controls the name chooses them.
+    pub fn usable(&self, found: &[SocketAddr], allow: &[Allow]) -> Result<Vec<SocketAddr>, Stop> {
+        let is_outside = |address: IpAddr| is_public(address) && !is_this_machine(address);
+        let usable = found.iter().filter(|it| lists_address(allow, **it) || is_outside(it.ip()));
+        match (usable.copied().collect::<Vec<_>>(), found.first()) {
+            (usable, Some(address)) if usable.is_empty() => Err(Stop::forbidden(
+                format!("{self} at {}", address.ip()),
+                "that is a local or private address",
+            )
+            .unless_allowed(address.to_string())),
+            (usable, _) => Ok(usable),
+        }
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+fn is_label(label: &str) -> bool {
+    !label.is_empty() && label.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
+}
+
+fn lists_name(allow: &[Allow], name: &str, port: u16) -> bool {
+    allow.iter().any(|entry| match entry {
+        Allow::Host { pattern, port: only } => {
+            only.map_or(WEB_PORTS.contains(&port), |only| only == port)
+                && pattern.strip_prefix('*').map_or(pattern == name, |end| name.ends_with(end))
+        }
+        Allow::Network { .. } => false,
+    })
+}
+
+pub fn lists_address(allow: &[Allow], address: SocketAddr) -> bool {
+    allow.iter().any(|entry| {
+        matches!(entry, Allow::Network { network, ports }
+            if network.contains(&address.ip().to_canonical()) && ports.contains(address.port()))
+    })
+}
+
+fn is_public(address: IpAddr) -> bool {
+    let embedded = |bits: u128| is_public(Ipv4Addr::from_bits(bits as u32).into());
+    match address {
+        IpAddr::V4(address) => !matches!(
+            address.octets(),
+            [0 | 10 | 127 | 224..=255, ..]
+                | [100, 64..=127, ..] // carrier NAT, and Tailscale
+                | [169, 254, ..]
+                | [172, 16..=31, ..]
+                | [192, 168, ..]
+                | [192, 0, 0, _]
+                | [198, 18..=19, ..]
+        ),
+        IpAddr::V6(address) => match address.segments() {
+            [0x64, 0xff9b, 0, 0, 0, 0, ..] => embedded(address.to_bits()), // NAT64
+            [0x2002, ..] => embedded(address.to_bits() >> 80),             // 6to4
+            [0x2001, 0, ..] => false,                                      // Teredo
+            [first, ..] => (0x2000..0x4000).contains(&first),
+        },
+    }
+}
+
+/// A server's own public address leads to the owner's services just as loopback does. Connecting
+/// a UDP socket sends nothing, and picks that same address as its source only if it is ours.
+fn is_this_machine(address: IpAddr) -> bool {
+    let any = if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" };
+    let source = UdpSocket::bind(any).and_then(|socket| {
+        socket.connect((address, 9))?;
+        socket.local_addr()
+    });
+    source.is_ok_and(|source| source.ip() == address)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tunnel_to(authority: &str) -> Result<Destination, Stop> {
+        Destination::requested(&Method::CONNECT, &authority.parse().unwrap())
+    }
+
+    fn verdict(authority: &str) -> Result<(), Option<String>> {
+        let allow = ["example.com", "*.example.org", "git.example.net:8443", "192.0.2.0/24:80"];
+        let allow = allow.map(|entry| entry.parse().unwrap());
+        tunnel_to(authority).and_then(|it| it.check(&allow)).map_err(|stop| stop.allow)
+    }
+
+    #[test]
+    fn a_listed_name_passes_in_any_spelling() {
+        for authority in [
+            "example.com:443",
+            "EXAMPLE.com.:80",
+            "a.b.example.org:443",
+            "git.example.net:8443",
+            "192.0.2.7:80",
+            "[::ffff:192.0.2.7]:80",
+        ] {
+            assert_eq!(verdict(authority), Ok(()), "{authority}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_names_the_entry_that_would_lift_it() {
+        for (authority, entry) in [
+            ("www.example.com:443", "www.example.com"),
+            ("example.com:22", "example.com:22"),
+            ("example.org:443", "example.org"),
+            ("not-example.org:443", "not-example.org"),
+            ("example.com.example.net:443", "example.com.example.net"),
+            ("example.com@example.net:443", "example.net"),
+            ("git.example.net:443", "git.example.net"),
+            ("localhost:80", "localhost:80"),
+            ("0x7f.1:80", "127.0.0.1:80"),
+            ("[::1]:80", "[::1]:80"),
+        ] {
+            assert_eq!(verdict(authority), Err(Some(entry.into())), "{authority}");
+            entry.parse::<Allow>().unwrap();
+        }
+    }
+
+    #[test]
+    fn a_malformed_destination_is_no_destination() {
+        for authority in [
+            ".example.org:443",
+            "a..example.org:443",
+            "*.example.org:443",
+            "example.com",
+            "example.com:0",
+        ] {
+            assert_eq!(verdict(authority), Err(None), "{authority}");
+        }
+    }
+
+    #[test]
+    fn only_addresses_of_the_open_internet_are_public() {
+        for address in ["192.0.2.7", "172.32.0.1", "2001:db8::1", "64:ff9b::192.0.2.7"] {
+            assert!(is_public(address.parse().unwrap()), "{address}");
+        }
+        let inside = "0.0.0.0 127.9.9.9 10.0.0.1 172.31.0.1 192.168.0.1 169.254.0.1 100.64.0.1 \
+                      224.0.0.1 :: ::1 fe80::1 fd00::1 ff02::1 ::ffff:10.0.0.1 64:ff9b::10.0.0.1 \
+                      2002:a00:1::";
+        for address in inside.split_whitespace() {
+            assert!(!is_public(address.parse().unwrap()), "{address}");
+        }
+    }
+}

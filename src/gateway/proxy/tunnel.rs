@@ -1,0 +1,163 @@
+//! What follows a CONNECT. Nothing is decrypted: only the hello, which is in the clear, is read.
+
+use std::io::{self, Cursor};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::rustls::server::Acceptor;
+use url::Host;
+
+use super::destination::Destination;
+use crate::gateway::reply::Stop;
+use crate::gateway::server::{Connection, PATIENCE};
+use crate::gateway::upstream;
+
+const TLS_HANDSHAKE: u8 = 22;
+/// A fatal `access_denied`.
+pub const TLS_REFUSAL: [u8; 7] = [21, 3, 3, 0, 2, 2, 49];
+const BURST: usize = 256 << 10;
+/// How soon a tunnel ends once its host has left the profile.
+const RECHECK: Duration = Duration::from_secs(2);
+
+pub enum FarEnd {
+    Host(TcpStream),
+    /// Plain HTTP is screened as on the model's port. TLS could not be, so it is refused.
+    Model,
+    DryRun,
+}
+
+/// An error is a peer that hung up, and there is nobody left to tell.
+pub async fn run(
+    connection: Arc<Connection>,
+    destination: Destination,
+    upgrade: OnUpgrade,
+    far_end: FarEnd,
+) -> Result<()> {
+    let parts = upgrade.await?.downcast::<TokioIo<TcpStream>>().map_err(|_| anyhow!("not TCP"))?;
+    let (mut caller, mut opening) = (parts.io.into_inner(), Vec::from(parts.read_buf));
+
+    let far_end = match (&destination.host, far_end) {
+        // The firewall opens an allowed address to every protocol, so there is nothing to check.
+        (Host::Ipv4(_) | Host::Ipv6(_), FarEnd::Host(server)) => {
+            return relay(&connection, &destination, caller, server, opening).await;
+        }
+        (_, far_end) => far_end,
+    };
+
+    if opening.is_empty() {
+        read_more(&mut caller, &mut opening).await?;
+    }
+    if opening[0] != TLS_HANDSHAKE {
+        // Node's fetch tunnels plain HTTP too.
+        match far_end {
+            FarEnd::Host(server) => {
+                let sender = upstream::speak_http(server).await?;
+                connection.upstream.keep(&destination.to_string(), sender);
+            }
+            FarEnd::Model => {}
+            FarEnd::DryRun => return Ok(()),
+        }
+        let (reader, writer) = caller.into_split();
+        let stream = tokio::io::join(Cursor::new(opening).chain(reader), writer);
+        let forward =
+            |connection, request| super::forward(connection, destination.clone(), request);
+        connection.answer(stream, forward).await;
+        return Ok(());
+    }
+
+    let greeted = name_in_hello(&mut caller, &mut opening).await?;
+    let is_same = greeted.as_deref() == Some(&destination.host.to_string());
+    match far_end {
+        FarEnd::Host(server) if is_same => {
+            return relay(&connection, &destination, caller, server, opening).await;
+        }
+        FarEnd::DryRun if is_same => return Ok(()),
+        FarEnd::DryRun => {}
+        FarEnd::Model => connection.record(&super::way_around_the_model(&destination)),
+        FarEnd::Host(_) => {
+            let name = greeted.as_deref().unwrap_or("no name");
+            let what = format!("a TLS hello for {name} on the way to {destination}");
+            connection.record(&Stop::forbidden(what, "the names differ"));
+        }
+    }
+    Ok(caller.write_all(&TLS_REFUSAL).await?)
+}
+
+async fn read_more(caller: &mut TcpStream, opening: &mut Vec<u8>) -> Result<()> {
+    opening.reserve(4096);
+    ensure!(timeout(PATIENCE, caller.read_buf(opening)).await?? > 0, "the caller hung up");
+    Ok(())
+}
+
+/// Reads into `opening` until it holds a whole hello. rustls limits how long one may be.
+async fn name_in_hello(caller: &mut TcpStream, opening: &mut Vec<u8>) -> Result<Option<String>> {
+    let (mut acceptor, mut parsed) = (Acceptor::default(), 0);
+    loop {
+        if parsed == opening.len() {
+            read_more(caller, opening).await?;
+        }
+        parsed += acceptor.read_tls(&mut &opening[parsed..])?;
+        match acceptor.accept() {
+            Ok(Some(accepted)) => {
+                let hello = accepted.client_hello();
+                return Ok(hello.server_name().map(|it| it.trim_end_matches('.').to_lowercase()));
+            }
+            Ok(None) => {}
+            Err(_not_a_hello) => return Ok(None),
+        }
+    }
+}
+
+async fn relay(
+    connection: &Connection,
+    destination: &Destination,
+    mut caller: TcpStream,
+    mut server: TcpStream,
+    opening: Vec<u8>,
+) -> Result<()> {
+    server.write_all(&opening).await?;
+    drop(opening);
+    let ((from_caller, to_caller), (from_server, to_server)) = (caller.split(), server.split());
+    let both_ways = async {
+        let (up, down) = (pump(from_caller, to_server), pump(from_server, to_caller));
+        tokio::pin!(up, down);
+        // A peer that never closes its half must not hold one of the agent's connections for ever.
+        tokio::select! {
+            ended = &mut up => { ended?; timeout(PATIENCE, down).await? }
+            ended = &mut down => { ended?; timeout(PATIENCE, up).await? }
+        }
+    };
+    let revoked = async {
+        while connection.agent().and_then(|agent| destination.check(&agent.allow)).is_ok() {
+            sleep(RECHECK).await;
+        }
+    };
+    tokio::select! {
+        ended = both_ways => Ok(ended?),
+        () = revoked => Ok(()),
+    }
+}
+
+/// Copies until `from` ends. The buffer exists only while data flows, so idle tunnels are small.
+async fn pump(from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> io::Result<()> {
+    loop {
+        from.readable().await?;
+        let mut burst = Vec::with_capacity(BURST);
+        loop {
+            match from.try_read_buf(&mut burst) {
+                Ok(0) => return to.shutdown().await,
+                Ok(_) => to.write_all(&burst).await?,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                Err(error) => return Err(error),
+            }
+            burst.clear();
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The agents as they are now, and each one's share of the gateway.
+
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::Semaphore;
+
+use super::config::{self, Agent, Agents};
+
+pub const MOST_CONNECTIONS: usize = 1024;
+/// The bytes of one agent's requests that may wait in memory for the model.
+const MOST_WAITING_BYTES: usize = 512 << 20;
+
+/// Limits are per agent, so that one cannot starve another.
+pub struct Share {
+    pub connections: Arc<Semaphore>,
+    pub waiting_bytes: Semaphore,
+}
+
+#[derive(Default)]
+pub struct Roster {
+    loaded: Mutex<Loaded>,
+    shares: Mutex<HashMap<u32, Arc<Share>>>,
+}
+
+#[derive(Default)]
+struct Loaded {
+    /// The file's inode and time of change.
+    version: Option<(u64, i64, i64)>,
+    agents: Vec<Arc<Agent>>,
+}
+
+impl Roster {
+    /// The agent that owns `uid`. While the file cannot be read, there is none.
+    pub fn agent(&self, uid: u32) -> Option<Arc<Agent>> {
+        let file = std::fs::metadata(config::AGENTS).ok()?;
+        let version = Some((file.ino(), file.ctime(), file.ctime_nsec()));
+        let mut loaded = self.loaded.lock().ok()?;
+        if loaded.version != version {
+            let Agents { agents } =
+                config::load(config::AGENTS).inspect_err(|error| eprintln!("{error:#}")).ok()?;
+            *loaded = Loaded { version, agents: agents.into_iter().map(Arc::new).collect() };
+        }
+        loaded.agents.iter().find(|agent| agent.owns(uid)).cloned()
+    }
+
+    pub fn share(&self, agent: &Agent) -> Arc<Share> {
+        let mut shares = self.shares.lock().expect("a panic ends the process");
+        Arc::clone(shares.entry(agent.uid).or_insert_with(|| {
+            Arc::new(Share {
+                connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
+                waiting_bytes: Semaphore::new(MOST_WAITING_BYTES),
+            })
+        }))
+    }
+}

@@ -1,0 +1,157 @@
+//! Takes the listeners from systemd, and hands each agent's connection to the right handler.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use listenfd::ListenFd;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::caller::Callers;
+use super::config::{self, Agent, Settings};
+use super::model::ModelServer;
+use super::reply::{Body, Stop};
+use super::roster::{MOST_CONNECTIONS, Roster, Share};
+use super::upstream::Upstream;
+use super::{DRY_RUN_HEADER, SOCKET_UNIT, proxy};
+use crate::host::refusals::{Refusal, Source};
+
+/// The most that a request's head may hold, and so the most that an open stream keeps buffered.
+const READ_BUFFER: usize = 32 << 10;
+/// How long a caller may take over a request. An answer may take as long as it likes.
+pub const PATIENCE: Duration = Duration::from_secs(300);
+
+pub struct Gateway {
+    pub model: ModelServer,
+    roster: Roster,
+    model_port: u16,
+}
+
+/// One connection from an agent.
+pub struct Connection {
+    pub gateway: Arc<Gateway>,
+    pub share: Arc<Share>,
+    pub upstream: Upstream,
+    uid: u32,
+    _slot: OwnedSemaphorePermit,
+}
+
+impl Connection {
+    /// Looked up for each request, so that a change of profile reaches open connections too.
+    pub fn agent(&self) -> Result<Arc<Agent>, Stop> {
+        self.gateway.roster.agent(self.uid).ok_or_else(not_an_agent)
+    }
+
+    pub fn record(&self, stop: &Stop) {
+        if let (Some(what), Ok(agent)) = (&stop.refused, self.agent()) {
+            let (agent, what, allow) = (agent.name.clone(), what.clone(), stop.allow.clone());
+            Refusal { agent, source: Source::Gateway, what, allow }.record();
+        }
+    }
+
+    /// Answers requests on `stream` with `handler` until the caller is done.
+    pub async fn answer<F>(
+        self: Arc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        handler: impl Fn(Arc<Self>, Request<Incoming>) -> F,
+    ) where
+        F: Future<Output = Result<Response<Body>, Stop>>,
+    {
+        let service = service_fn(move |request: Request<Incoming>| {
+            let is_dry_run = request.headers().contains_key(DRY_RUN_HEADER);
+            let (connection, outcome) = (self.clone(), handler(self.clone(), request));
+            async move {
+                Ok::<_, Infallible>(outcome.await.unwrap_or_else(|stop| {
+                    if !is_dry_run {
+                        connection.record(&stop);
+                    }
+                    stop.into_response()
+                }))
+            }
+        });
+        // An error here is a caller that hung up or does not speak HTTP.
+        let _ = http().serve_connection(TokioIo::new(stream), service).with_upgrades().await;
+    }
+}
+
+/// Runs the gateway until it is killed.
+pub fn serve() -> Result<()> {
+    let mut passed = ListenFd::from_env();
+    ensure!(passed.len() > 0, "systemd starts this command, through {SOCKET_UNIT}");
+    let Settings { model_port, model } = config::load(config::SETTINGS)?;
+    let model = ModelServer::new(model)?;
+    let gateway = Arc::new(Gateway { model, roster: Roster::default(), model_port });
+
+    // One thread: handing a token to another would cost more than relaying it.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        for index in 0..passed.len() {
+            let listener = passed.take_tcp_listener(index)?.context("a listener is missing")?;
+            listener.set_nonblocking(true)?;
+            let callers = Callers::open().context("the kernel cannot say who owns a socket")?;
+            tokio::spawn(listen(gateway.clone(), TcpListener::from_std(listener)?, callers));
+        }
+        std::future::pending().await
+    })
+}
+
+async fn listen(gateway: Arc<Gateway>, listener: TcpListener, mut callers: Callers) {
+    loop {
+        let stream = match listener.accept().await {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                eprintln!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            }
+        };
+        let (Ok(local), Ok(())) = (stream.local_addr(), stream.set_nodelay(true)) else { continue };
+        match admit(&gateway, callers.uid(&stream).ok().flatten()) {
+            Ok(connection) if local.port() == gateway.model_port => {
+                tokio::spawn(connection.answer(stream, |connection, request| async move {
+                    connection.gateway.model.relay(&connection, request).await
+                }))
+            }
+            Ok(connection) => tokio::spawn(connection.answer(stream, proxy::handle)),
+            Err(stop) => tokio::spawn(turn_away(stream, stop)),
+        };
+    }
+}
+
+fn admit(gateway: &Arc<Gateway>, uid: Option<u32>) -> Result<Arc<Connection>, Stop> {
+    let agent = uid.and_then(|uid| gateway.roster.agent(uid)).ok_or_else(not_an_agent)?;
+    let share = gateway.roster.share(&agent);
+    let slot = share.connections.clone().try_acquire_owned().map_err(|_| {
+        let reason = format!("{} has {MOST_CONNECTIONS} connections open already", agent.name);
+        Stop::new(StatusCode::SERVICE_UNAVAILABLE, reason)
+    })?;
+    let (gateway, upstream) = (gateway.clone(), Upstream::default());
+    Ok(Arc::new(Connection { gateway, share, upstream, uid: agent.uid, _slot: slot }))
+}
+
+/// Says why, unless so many are being told that this would itself use up the gateway.
+async fn turn_away(stream: TcpStream, stop: Stop) {
+    static TURNING_AWAY: Semaphore = Semaphore::const_new(256);
+    let Ok(_slot) = TURNING_AWAY.try_acquire() else { return };
+    let service = service_fn(|_| async { Ok::<_, Infallible>(stop.clone().into_response()) });
+    let answer = http().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+    let _ = tokio::time::timeout(Duration::from_secs(5), answer).await;
+}
+
+fn not_an_agent() -> Stop {
+    Stop::new(StatusCode::FORBIDDEN, "this port is for agents only")
+}
+
+fn http() -> http1::Builder {
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(READ_BUFFER);
+    builder
+}

@@ -1,0 +1,161 @@
+//! The gateway's own connections, to the model and to allowed hosts.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::header::{CONNECTION, CONTENT_LENGTH, HeaderMap, TRANSFER_ENCODING};
+use hyper::{Request, Response, Version};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+use url::Host;
+
+use super::reply::{self, Body, Stop};
+
+pub const CONNECT_TIME: Duration = Duration::from_secs(15);
+/// How long one address has to itself before the next is tried too (RFC 8305).
+const HEAD_START: Duration = Duration::from_millis(250);
+
+pub type Sender = SendRequest<Body>;
+
+pub enum Payload {
+    /// May be sent twice, if a kept connection turns out to have been closed.
+    Repeatable(Bytes),
+    Stream(Incoming),
+}
+
+/// The one onward connection that belongs to a caller's connection, and closes with it.
+#[derive(Default)]
+pub struct Upstream {
+    kept: Mutex<Option<(String, Sender)>>,
+}
+
+impl Upstream {
+    /// Sends to `server`, over the last connection if that went there too, or else over `dial`'s.
+    pub async fn send(
+        &self,
+        server: &str,
+        request: Request<Payload>,
+        dial: impl Future<Output = Result<Sender, Stop>>,
+    ) -> Result<Response<Incoming>, Stop> {
+        let (head, payload) = request.into_parts();
+        if let Payload::Repeatable(bytes) = &payload
+            && let Some(mut sender) = self.take(server)
+            && sender.ready().await.is_ok()
+            && let request = Request::from_parts(head.clone(), reply::whole(bytes.clone()))
+            && let Ok(response) = sender.send_request(request).await
+        {
+            self.keep(server, sender);
+            return Ok(response);
+        }
+
+        let body = match payload {
+            Payload::Repeatable(bytes) => reply::whole(bytes),
+            Payload::Stream(body) => body.boxed_unsync(),
+        };
+        // Boxed, so that a connection does not carry room for a TLS handshake all its life.
+        let mut sender = Box::pin(dial).await?;
+        let response = sender.send_request(Request::from_parts(head, body)).await;
+        self.keep(server, sender);
+        response.map_err(|error| Stop::unreachable(server, &error.into()))
+    }
+
+    pub fn keep(&self, server: &str, sender: Sender) {
+        *self.kept.lock().expect("a panic ends the process") = Some((server.to_owned(), sender));
+    }
+
+    fn take(&self, server: &str) -> Option<Sender> {
+        let (kept_for, sender) = self.kept.lock().ok()?.take()?;
+        (kept_for == server).then_some(sender)
+    }
+}
+
+pub async fn speak_http(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+) -> Result<Sender> {
+    let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection);
+    Ok(sender)
+}
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds far faster")]
+pub fn tls_client(roots: RootCertStore) -> Result<Arc<ClientConfig>> {
+    let builder = ClientConfig::builder_with_provider(ring::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
+}
+
+pub async fn resolve(host: &Host, port: u16) -> Result<Vec<SocketAddr>> {
+    Ok(match host {
+        Host::Ipv4(address) => vec![(*address, port).into()],
+        Host::Ipv6(address) => vec![(address.to_canonical(), port).into()],
+        Host::Domain(name) => tokio::net::lookup_host((name.as_str(), port))
+            .await?
+            .map(|found| (found.ip().to_canonical(), port).into())
+            .collect(),
+    })
+}
+
+/// Connects to the first of `addresses` that answers.
+pub async fn connect(addresses: Vec<SocketAddr>) -> Result<TcpStream> {
+    let race = async {
+        let (mut waiting, mut attempts) = (addresses.into_iter(), JoinSet::new());
+        let mut failure = anyhow!("it has no address");
+        loop {
+            if let Some(address) = waiting.next() {
+                attempts.spawn(TcpStream::connect(address));
+            }
+            match timeout(HEAD_START, attempts.join_next()).await {
+                Ok(Some(attempt)) => match attempt? {
+                    Ok(stream) => return Ok(stream),
+                    Err(error) => failure = error.into(),
+                },
+                Ok(None) => return Err(failure),
+                Err(_still_trying) => {}
+            }
+        }
+    };
+    let stream = timeout(CONNECT_TIME, race).await.context("connecting took too long")??;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+/// Removes the headers that describe one connection and not the message.
+pub fn strip_hop_headers(headers: &mut HeaderMap) {
+    let listed = headers.get_all(CONNECTION).iter().filter_map(|value| value.to_str().ok());
+    let listed: Vec<String> =
+        listed.flat_map(|it| it.split(',')).map(|it| it.trim().into()).collect();
+    let always = [
+        "connection",
+        "keep-alive",
+        "proxy-connection",
+        "proxy-authorization",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    ];
+    for name in listed.iter().map(String::as_str).chain(always) {
+        headers.remove(name);
+    }
+}
+
+/// A server's answer, as it goes on to the agent: chunk by chunk, as each arrives.
+pub fn onward(mut response: Response<Incoming>) -> Response<Body> {
+    if response.headers().contains_key(TRANSFER_ENCODING) {
+        response.headers_mut().remove(CONTENT_LENGTH);
+    }
+    strip_hop_headers(response.headers_mut());
+    *response.version_mut() = Version::HTTP_11;
+    response.map(BodyExt::boxed_unsync)
+}
