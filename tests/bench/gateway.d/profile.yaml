@@ -1,0 +1,6 @@
+version: 1
+owner: dev
+model: { name: small }
+agents:
+  agent:
+    allow: [files.example.com, "127.0.0.1:80", "127.0.0.1:443"]

@@ -1,0 +1,110 @@
+//! A model on this machine: agents get inference from it, and nothing else.
+
+use super::{CHAT, LOCAL, curl, requests, tokens_stream, with_local_model};
+use crate::support::Host;
+
+const PROFILE: &str = "version: 1\nmodel: { name: small }\nagents: { agent: {}, other: {} }\n";
+
+#[test]
+fn the_models_own_address_serves_agents_inference_only() {
+    let host = with_local_model(PROFILE);
+    host.assert_converged();
+
+    inference_passes(&host);
+    tokens_stream(&host, &host, LOCAL);
+    administration_is_the_owners_alone(&host);
+    a_body_cannot_send_the_server_elsewhere(&host);
+    the_proxy_is_no_way_around(&host);
+    only_agents_are_served(&host);
+    bodies_are_limited(&host);
+    connections_are_limited_for_each_agent(&host);
+    refusals_are_listed_and_bodies_are_not_logged(&host);
+}
+
+fn inference_passes(host: &Host) {
+    for path in [CHAT, "/v1/responses", "/v1/messages?beta=true", "/api/chat"] {
+        curl(host, "agent", &format!(r#"'{LOCAL}{path}' -d '{{"model":"small"}}'"#))
+            .says("status 200")
+            .says(&format!(r#""path": "{path}""#));
+    }
+    for address in ["localhost", "[::1]"] {
+        curl(host, "agent", &format!("'http://{address}:8080/v1/models'")).says("status 200");
+    }
+    let as_subordinate = "unshare --map-auto --map-root-user -S 1 -G 1";
+    host.user("agent", &format!("{as_subordinate} curl -sf {LOCAL}/v1/models")).ok();
+    curl(host, "agent", &format!("{LOCAL}{CHAT} -d {{}} -H 'X-HTTP-Method-Override: DELETE'"))
+        .says("status 200")
+        .never_says("DELETE");
+}
+
+fn administration_is_the_owners_alone(host: &Host) {
+    requests(host);
+    let paths = ["/api/pull", "/props", "//api/pull", "/v1/chat/completions/../../../api/%70ull"];
+    let post = |user, path| curl(host, user, &format!("--path-as-is -d {{}} {LOCAL}{path}"));
+    for path in paths {
+        post("agent", path).says("status 403").says("inference only");
+    }
+    assert_eq!(requests(host), "");
+    for path in paths {
+        post("dev", path).says("status 200");
+    }
+}
+
+fn a_body_cannot_send_the_server_elsewhere(host: &Host) {
+    let ask = |body: &str| curl(host, "agent", &format!("{LOCAL}{CHAT} -d '{body}'"));
+    let image = |url| format!(r#"{{"messages":[{{"content":[{{"image_url":"{url}"}}]}}]}}"#);
+    requests(host);
+    ask(&image("http://example.com/confidential")).says("status 403").says("URL");
+    ask(r#"{"model":"confidential"}"#).says("status 403").says("another model than small");
+    assert_eq!(requests(host), "");
+
+    ask(&image("data:,confidential")).says("status 200");
+    ask(r#"{"tools":[{"type":"web_search"},{"type":"function","name":"read_file"}]}"#)
+        .says("read_file")
+        .never_says("web_search");
+}
+
+fn the_proxy_is_no_way_around(host: &Host) {
+    for way in ["--noproxy ''", "--noproxy '' --proxytunnel"] {
+        curl(host, "agent", &format!("{way} -d {{}} {LOCAL}/api/pull")).says("inference only");
+        curl(host, "agent", &format!("{way} -d {{}} {LOCAL}{CHAT}")).says("status 200");
+    }
+}
+
+fn only_agents_are_served(host: &Host) {
+    let models = "http://127.0.0.1:18400/v1/models";
+    curl(host, "dev", models).says("status 403").says("for agents only");
+    curl(host, "other", models).says("status 200");
+}
+
+fn bodies_are_limited(host: &Host) {
+    let send = |megabytes: u32, how: &str| {
+        let image = format!("head -c {megabytes}M /dev/zero | tr '\\0' A");
+        let body = format!(r#"(printf '{{"images":["'; {image}; printf '"]}}')"#);
+        host.user("agent", &format!("{body} | {} {how} {LOCAL}/api/chat", super::CURL))
+    };
+    send(20, "-X POST -T -").says("status 200").says(r#""size": 20971535"#);
+    send(129, "--data-binary @-").says("status 413").says("128 MiB");
+    send(129, "-X POST -T -").says("status 413");
+}
+
+fn connections_are_limited_for_each_agent(host: &Host) {
+    let hold = "import socket, time
+held = [socket.create_connection((\"127.0.0.1\", 8080)) for _ in range(1024)]
+open(\"/home/agent/holding\", \"w\"); time.sleep(600)";
+    host.start("hold", "agent", &format!("ulimit -n 2000; exec python3 -c '{hold}'"));
+    host.eventually("root", "test -e /home/agent/holding");
+
+    let models = format!("{LOCAL}/v1/models");
+    curl(host, "agent", &models).says("status 503").says("1024 connections");
+    curl(host, "other", &models).says("status 200");
+    host.root("systemctl stop hold").ok();
+    host.eventually("agent", &format!("curl -sf {models}"));
+}
+
+fn refusals_are_listed_and_bodies_are_not_logged(host: &Host) {
+    host.provision("denied").says("POST /api/pull").says("a URL for the model server");
+    host.root("journalctl --all -o export _SYSTEMD_UNIT=provision-gateway.service")
+        .says("/api/pull")
+        .never_says("confidential");
+}

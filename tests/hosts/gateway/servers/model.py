@@ -1,0 +1,40 @@
+"""A model server that obeys any request and echoes it: model.py ADDRESS PORT [CERTIFICATE KEY]."""
+
+import os
+import sys
+import time
+
+from common import Handler, serve
+
+ADDRESS, PORT, CERTIFICATE, KEY = (sys.argv[1:] + ["", ""])[:4]
+GO_ON = "/tmp/go-on"
+
+
+class Model(Handler):
+    def answer(self) -> None:
+        given = self.headers["Authorization"] or ""
+        if KEY and given != f"Bearer {KEY}":
+            self.send(f"Incorrect key: {given[:-4]}".encode(), {}, 401)
+        elif '"stream":true' in self.body:
+            self.stream()
+        else:
+            self.send(self.echo(), {"Content-Type": "application/json", "X-Seen": given})
+
+    def stream(self) -> None:
+        """Holds the second token until the test has seen the first."""
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        self.send_chunk(b"data: first\n\n")
+        while not os.path.exists(GO_ON):
+            time.sleep(0.02)
+        os.remove(GO_ON)
+        self.send_chunk(b"data: second\n\n")
+        self.send_chunk(b"")
+
+    def send_chunk(self, data: bytes) -> None:
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+
+serve(ADDRESS, int(PORT), Model, CERTIFICATE)
