@@ -9,6 +9,7 @@ pub mod files;
 pub mod git_config;
 pub mod processes;
 pub mod refusals;
+pub mod shadow;
 pub mod systemd;
 pub mod text;
 pub mod view;

@@ -10,7 +10,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Agent, Name, Push, Tree, TreePath, VERSION};
+use super::{Agent, BranchPattern, FilePath, Git, Name, Push, Tree, TreePath, VERSION};
 
 /// Parses a scalar inside the visitor, which is where an error gets its line.
 pub struct Parsed<T>(PhantomData<T>);
@@ -121,6 +121,21 @@ pub fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     input: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(input).map(Option::unwrap_or_default)
+}
+
+/// The same, for keys whose default is not their type's.
+macro_rules! or_default {
+    ($($reader:ident: $type:ty = $default:expr;)+) => {$(
+        pub fn $reader<'de, D: Deserializer<'de>>(input: D) -> Result<$type, D::Error> {
+            Ok(Option::deserialize(input)?.unwrap_or_else(|| $default))
+        }
+    )+};
+}
+
+or_default! {
+    push_user: Name = Push::default().user;
+    branches: List<BranchPattern> = Push::default().branches;
+    hooks: FilePath = Git::default().hooks;
 }
 
 pub struct Version;

@@ -182,8 +182,10 @@ impl Tree {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Push {
+    #[serde(deserialize_with = "lenient::push_user")]
     pub user: Name,
     /// The branches that an agent may push.
+    #[serde(deserialize_with = "lenient::branches")]
     pub branches: List<BranchPattern>,
     /// URL prefixes that go through the gate.
     pub remotes: List<RemotePrefix>,
@@ -203,6 +205,7 @@ impl Default for Push {
 #[serde(default, deny_unknown_fields)]
 pub struct Git {
     /// The folder that becomes the machine's core.hooksPath.
+    #[serde(deserialize_with = "lenient::hooks")]
     pub hooks: FilePath,
     /// A file of dated advisory patterns, relative to the profile.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -134,6 +134,9 @@ impl Source {
             YamlError::SerdeMissingField { .. } | YamlError::Eof { .. } => {
                 "the profile has no version\nstart it with the line: version: 1".into()
             }
+            YamlError::InvalidScalar { ty: "boolean", .. } => {
+                "this is not a boolean\nwrite true or false".into()
+            }
             YamlError::MultipleDocuments { .. } => {
                 "this file holds more than one YAML document\nremove the later ---".into()
             }

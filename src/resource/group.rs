@@ -9,6 +9,7 @@ use super::{Description, Kind, Step, Transition};
 use crate::host::accounts::Accounts;
 use crate::host::command::{Run, command};
 use crate::host::facts::Facts;
+use crate::host::shadow;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Group {
@@ -34,17 +35,30 @@ impl Kind for Group {
     }
 
     fn write(&self, change: &Transition<GroupState>, _: &mut Step) -> Result<()> {
-        // userdel takes a user's own group with it, so the plan's "before" may be out of date.
-        let found = Accounts::read()?.group(&self.name).map(|group| group.gid);
-        let mut tool = command(match (found, &change.after) {
-            (None, None) => return Ok(()),
-            (Some(gid), Some(after)) if gid == after.gid => return Ok(()),
-            (None, Some(_)) => "groupadd",
-            (Some(_), Some(_)) => "groupmod",
-            (Some(_), None) => "groupdel",
-        });
-        tool.args(change.after.iter().map(|after| format!("--gid={}", after.gid)));
-        tool.arg(&self.name).run().map(drop)
+        let run = |tool: &str, gid: Option<u32>| {
+            command(tool)
+                .args(gid.map(|gid| format!("--gid={gid}")))
+                .arg(&self.name)
+                .run()
+                .map(drop)
+        };
+        let wanted = change.after.as_ref().map(|after| after.gid);
+        shadow::editing(|| {
+            // userdel takes a user's own group with it, so the plan's "before" may be out of date.
+            let mut found = Accounts::read()?.group(&self.name).map(|group| group.gid);
+            // A tool that was killed may have written one of the two files.
+            if shadow::gshadow_lists(&self.name)? == Some(found.is_none()) {
+                found.map_or_else(|| run("groupadd", None), |_| Ok(()))?;
+                run("groupdel", None)?;
+                found = None;
+            }
+            match (found, wanted) {
+                _ if found == wanted => Ok(()),
+                (None, _) => run("groupadd", wanted),
+                (_, None) => run("groupdel", None),
+                _ => run("groupmod", wanted),
+            }
+        })
     }
 
     fn describe(&self, state: &GroupState) -> Description {

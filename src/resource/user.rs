@@ -3,13 +3,14 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Description, Kind, Step, Transition};
 use crate::host::accounts::{Accounts, IdRange, Password};
 use crate::host::command::{Run, command};
 use crate::host::facts::Facts;
+use crate::host::shadow;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct User {
@@ -53,12 +54,34 @@ impl User {
         command(tool).args(options).arg(&self.name).run().map(drop)
     }
 
-    fn create(&self, after: &UserState) -> Result<()> {
+    fn add(&self, options: &[String]) -> Result<()> {
         // useradd would pick subordinate ids itself, and the plan has already named them.
         let fixed = ["--no-create-home", "--no-log-init", "-KSUB_UID_COUNT=0", "-KSUB_GID_COUNT=0"];
-        let mut options = identity(after);
-        options.extend(fixed.map(String::from));
-        self.run("useradd", &options)
+        self.run("useradd", &[&fixed.map(String::from), options].concat())
+    }
+
+    fn create_or_update(&self, after: &UserState) -> Result<()> {
+        if Accounts::read()?.user(&self.name).is_none() {
+            self.add(&identity(after))?;
+        }
+        let accounts = Accounts::read()?;
+        let found = self.state(&accounts).context("useradd succeeded, but made no account")?;
+        self.update(&found, after, &accounts)
+    }
+
+    fn delete(&self) -> Result<()> {
+        let accounts = Accounts::read()?;
+        if accounts.user(&self.name).is_none() {
+            let has_ids = [&accounts.subuids, &accounts.subgids]
+                .iter()
+                .any(|it| !it.of(&self.name).is_empty());
+            if !has_ids && accounts.password(&self.name) == Password::Unrecorded {
+                return Ok(());
+            }
+            // A userdel that was killed left lines which it removes only along with an account.
+            self.add(&["--no-user-group".into()])?;
+        }
+        self.run("userdel", &[])
     }
 
     fn update(&self, found: &UserState, after: &UserState, accounts: &Accounts) -> Result<()> {
@@ -114,20 +137,10 @@ impl Kind for User {
     }
 
     fn write(&self, change: &Transition<UserState>, _: &mut Step) -> Result<()> {
-        let mut accounts = Accounts::read()?;
-        match (self.state(&accounts), &change.after) {
-            (None, None) => return Ok(()),
-            (Some(_), None) => return self.run("userdel", &[]),
-            (None, Some(after)) => {
-                self.create(after)?;
-                accounts = Accounts::read()?;
-            }
-            (Some(_), Some(_)) => {}
-        }
-        match (self.state(&accounts), &change.after) {
-            (Some(found), Some(after)) => self.update(&found, after, &accounts),
-            _ => anyhow::bail!("useradd succeeded, but /etc/passwd has no {}", self.name),
-        }
+        shadow::editing(|| match &change.after {
+            Some(after) => self.create_or_update(after),
+            None => self.delete(),
+        })
     }
 
     fn describe(&self, state: &UserState) -> Description {

@@ -1,1 +1,36 @@
-//! Host tests: engine.
+//! Plan, apply, audit and undo as a whole.
+
+mod accounts;
+mod crashes;
+mod drift;
+mod first_apply;
+mod homes;
+mod laws;
+mod no_systemd;
+mod profiles;
+mod saved_plans;
+mod undo;
+
+use crate::support::{Host, Outcome};
+
+/// The ids of the changes in a `--json` plan.
+fn ids(plan: &Outcome) -> Vec<String> {
+    let changes = plan.json()["changes"].as_array().unwrap().clone();
+    changes.iter().map(|change| change["id"].as_str().unwrap().to_owned()).collect()
+}
+
+/// Runs `command` as dev on a real terminal. Once `prompt` shows, root runs `meanwhile`, and then
+/// dev types `answer`. The outcome has the command's status, and all that the terminal showed.
+fn at_prompt(host: &Host, command: &str, prompt: &str, meanwhile: &str, answer: &str) -> Outcome {
+    host.write("/tmp/typed", command);
+    host.root(&format!(
+        "rm -f /tmp/screen /tmp/keys; mkfifo /tmp/keys
+         script -qefc \"runuser -l dev -c 'sh /tmp/typed'\" /tmp/screen </tmp/keys >/dev/null &
+         exec 3>/tmp/keys
+         until grep -qsF '{prompt}' /tmp/screen || ! kill -0 $! 2>/dev/null; do sleep 0.05; done
+         {meanwhile}
+         printf '{answer}\\n' >&3
+         status=0; wait $! || status=$?
+         sed 's/\\x1b\\[[0-9;]*m//g' /tmp/screen; exit $status"
+    ))
+}

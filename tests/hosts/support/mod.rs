@@ -1,6 +1,7 @@
 //! A throwaway host with `provision` on it and an owner named `dev`.
 
 mod outcome;
+mod snapshot;
 
 use std::io::Write;
 use std::path::Path;
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 pub use outcome::Outcome;
+pub use snapshot::Snapshot;
 
 const TESTHOST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/testhost");
 

@@ -1,0 +1,106 @@
+//! Undo puts the machine back, and loses nobody's work.
+
+use super::at_prompt;
+use crate::support::{BUILT, Host, PLAIN, PROFILE};
+
+const TWO: &str = "version: 1\nagents:\n  agent:\n  second: { docker: true }\n";
+
+#[test]
+fn applies_come_off_one_at_a_time_or_all_at_once() {
+    let host = Host::boot("full");
+    host.user("dev", "sudo install -d -o dev /srv/projects; git init -q /srv/projects/app").ok();
+    let fresh = host.snapshot();
+    host.provision("undo --yes").ok().says("no apply to undo");
+    host.apply(PLAIN).ok();
+    let first = host.snapshot();
+    host.apply(TWO).ok();
+    assert_eq!(host.provision("history").text().lines().count(), 2);
+    host.user("dev", "ls /var/lib/provision/runs").fails();
+
+    host.provision("undo").exits(1).says("- user second").says("no terminal");
+    host.provision("undo --yes").ok();
+    host.assert_same_as(&first, "after undoing the second apply");
+    host.assert_converged();
+
+    host.apply(TWO).ok();
+    host.apply(PLAIN).ok().says("no longer asks");
+    host.assert_same_as(&first, "after the profile dropped an agent");
+    host.provision("undo --yes").ok();
+    host.eventually("second", "docker info");
+    host.assert_converged();
+
+    host.user("dev", "provision undo --all --yes").ok();
+    host.assert_same_as(&fresh, "after undoing everything");
+    assert_eq!(host.provision("history").text(), "");
+}
+
+#[test]
+fn an_agents_work_is_kept_and_no_freed_uid_owns_it() {
+    let host = Host::applied("full", PLAIN);
+    host.user(
+        "agent",
+        "mkdir notes; echo draft >notes/a; echo t >/tmp/scratch; echo w >/srv/projects/work
+         unshare --map-auto --map-root-user sh -c 'touch sub; chown 5:5 sub'
+         setsid -f sh -c 'trap \"\" TERM; sleep 600' >/dev/null 2>&1
+         setsid -f unshare --map-auto --map-root-user -S 1 -G 1 sleep 600 >/dev/null 2>&1",
+    )
+    .ok();
+    host.root("echo '@daily true' | crontab -u agent - 2>/dev/null || echo '@daily true' >/var/spool/cron/crontabs/agent").ok();
+    let undo = host.provision("undo --all --yes").ok().says("/home/agent holds work");
+    let step =
+        |id: &str| undo.stderr.find(&format!("] {id}")).unwrap_or_else(|| panic!("{id}: {undo}"));
+    assert!(step("processes:agent") < step("firewall"));
+    host.root("! pgrep -x sleep; grep draft /home/agent/notes/a; grep daily /home/agent/crontab.kept; ! test -e /home/push").ok();
+    assert_eq!(host.root("find / -xdev \\( -nouser -o -nogroup \\) -print").text(), "");
+    assert_eq!(host.root("stat -c %U /srv/projects/work").text(), "dev");
+
+    host.apply(PLAIN).ok();
+    host.user("agent", "echo more >>notes/a").ok();
+    host.assert_converged();
+}
+
+#[test]
+fn what_changed_since_is_a_conflict_and_is_not_lost() {
+    let host = Host::applied("full", PLAIN);
+    host.root("chmod 700 /home/dev; echo '# my edit' >>/etc/sudoers.d/zz-provision").ok();
+    host.provision("undo --yes")
+        .ok()
+        .says("Conflict: access:/home/dev")
+        .says("-# my edit")
+        .says("is kept as");
+    assert_eq!(host.root("stat -c %a /home/dev").text(), "700");
+    host.root("grep -r 'my edit' /var/lib/provision/kept; ! test -e /etc/sudoers.d/zz-provision")
+        .ok();
+}
+
+#[test]
+fn undoing_a_repair_does_not_reopen_the_firewall() {
+    let host = Host::applied("full", PLAIN);
+    host.root("nft delete table inet provision").ok();
+    host.provision("apply --yes").ok();
+    host.provision("undo --yes").ok();
+    host.root("id agent; nft list table inet provision").ok();
+}
+
+#[test]
+fn docker_is_not_restarted_under_a_working_agent_without_asking() {
+    let host = Host::applied("full", "version: 1\n");
+    let daemon = || host.root("pgrep -u agent -x dockerd").text();
+    let spoil = || host.root("echo '# edited' >>/etc/provision/dockerd-inside").ok();
+    let (apply, first) = (format!("{BUILT} apply -p {PROFILE}"), daemon());
+    host.user("agent", "tar -C /bin -c busybox | docker import - bb; docker run -d --name job bb /busybox sleep 600").ok();
+
+    spoil();
+    host.provision("apply --yes").ok().says("not restarted while agent is at work");
+    assert_eq!(daemon(), first);
+    host.provision("audit").exits(3).says("has yet to restart");
+    at_prompt(&host, &apply, "[y/N]", "", "y\\nn")
+        .ok()
+        .says("Restart provision-docker-agent.service under it?");
+    assert_eq!(daemon(), first);
+    host.user("agent", "docker rm -f job").ok();
+    host.provision("apply --yes").ok();
+    assert_ne!(daemon(), first);
+
+    host.provision("undo --all --yes").ok().says("/home/agent holds work");
+}
