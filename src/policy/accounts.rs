@@ -116,8 +116,15 @@ fn sudo_groups() -> BTreeSet<String> {
 fn identity(cx: &Context, agent: &Agent, out: &mut Desired) {
     let why = "Its commits carry its own name.";
     let (written, file) = (&agent.settings.git, agent.home.join(".gitconfig"));
-    let email = format!("{}@{}", agent.name, cx.facts.hostname);
+    let default_email = format!("{}@{}", agent.name, cx.facts.hostname);
+    let name = written.name.as_deref().unwrap_or(&agent.name);
+    let email = written.email.as_deref().unwrap_or(&default_email);
     out.package("git", "git");
-    out.git_value(&file, "user.name", written.name.as_deref().unwrap_or(&agent.name), why);
-    out.git_value(&file, "user.email", written.email.as_deref().unwrap_or(&email), why);
+    // A shared repository's own user.email would beat the file, and credit the owner.
+    for role in ["AUTHOR", "COMMITTER"] {
+        out.env(agent, &format!("GIT_{role}_NAME"), name);
+        out.env(agent, &format!("GIT_{role}_EMAIL"), email);
+    }
+    out.git_value(&file, "user.name", name, why);
+    out.git_value(&file, "user.email", email, why);
 }

@@ -29,6 +29,9 @@ pub struct Desired {
     pub(super) feature: &'static str,
     pub(super) packages: Packages,
     pub(super) environments: BTreeMap<String, BTreeMap<String, String>>,
+    /// The restarts that a new version of this program calls for.
+    pub(super) upgrade_restarts: Vec<Reload>,
+    program: String,
     managed: Vec<Account>,
     init: Init,
 }
@@ -45,6 +48,8 @@ impl Desired {
             feature: "",
             packages: Packages::default(),
             environments: BTreeMap::new(),
+            upgrade_restarts: Vec::new(),
+            program: cx.program.display().to_string(),
             managed: cx.managed().map(|it| it.account.clone()).collect(),
             init: cx.facts.init,
         }
@@ -119,6 +124,10 @@ impl Desired {
 
     /// A unit's file, which restarts it when it changes, and [`Desired::start`].
     pub fn unit(&mut self, unit: Unit, text: impl Into<String>, why: &str) {
+        let text = text.into();
+        if text.contains(&self.program) {
+            self.upgrade_restarts.push(Reload::Restart(unit.clone()));
+        }
         let file = self.file(unit.file(), Perms::root(0o644), text, why);
         file.reloads.extend(unit.user.is_none().then_some(Reload::Systemd));
         file.reload(Reload::Restart(unit.clone()));

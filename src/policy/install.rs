@@ -11,11 +11,12 @@ use super::{Context, Desired};
 use crate::host::facts::Facts;
 use crate::host::files::Perms;
 use crate::profile::{INSTALLED, Source};
-use crate::resource::Phase;
 use crate::resource::access::{Access, Rights};
 use crate::resource::copy::{Content, CopyState, FileCopy};
 use crate::resource::node::Node;
+use crate::resource::{Phase, Reload};
 
+const STAMP: &str = "/etc/provision/version";
 const LOCAL: &str = "/usr/local/bin/provision";
 
 /// Where the program will run from: where it is, if only root can change that.
@@ -40,7 +41,10 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
         let why = "Units and hooks run this copy, which only root can change.";
         out.want(copy, CopyState { perms: Perms::root(0o755), content }, why).phase(Phase::Base);
     }
-    cx.named_files.iter().try_for_each(|file| named_file(file, out))?;
+    let why = "When a package brings another version, this changes, and its services restart.";
+    out.file(STAMP, Perms::root(0o644), concat!(env!("CARGO_PKG_VERSION"), "\n"), why)
+        .phase(Phase::Base);
+    cx.named_files.iter().for_each(|file| named_file(cx, file, out));
     let why = "What a bare `provision audit` or `apply` expects from now on.";
     match profile_text(cx)? {
         Some(text) => _ = out.file(INSTALLED, Perms::root(0o644), text, why).phase(Phase::Base),
@@ -49,32 +53,44 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
     Ok(())
 }
 
-fn named_file(NamedFile { source, installed, text }: &NamedFile, out: &mut Desired) -> Result<()> {
+/// Runs after the other policies, once all the services are known.
+pub fn restart_on_upgrade(out: &mut Desired) {
+    for want in &mut out.wants {
+        if want
+            .resource
+            .path()
+            .is_some_and(|path| path == Path::new(STAMP) || path == Path::new(LOCAL))
+        {
+            want.reloads.clone_from(&out.upgrade_restarts);
+        }
+    }
+}
+
+fn named_file(cx: &Context, NamedFile { source, installed, text }: &NamedFile, out: &mut Desired) {
     let key = FileCopy { path: installed.clone(), source: source.clone(), secret: true };
     let why = "The profile names this file.";
     match (text, source == installed) {
         (Some(text), false) => {
-            _ = out.file(installed, Perms::root(0o644), text, why).phase(Phase::Base)
+            out.file(installed, Perms::root(0o644), text, why).phase(Phase::Base);
         }
         (Some(_), true) => out.keep(Node::at(installed)),
         (None, false) => {
             let state = CopyState { perms: Perms::root(0o600), content: Content::Secret };
-            out.want(key, state, why).phase(Phase::Base);
+            out.want(key, state, why)
+                .phase(Phase::Base)
+                .reload(Reload::Restart(super::gateway::unit(cx)));
         }
         (None, true) => {
             out.keep(key);
-            if let Some(rights) = Rights::of(installed)?.filter(|it| it.mode & 0o077 != 0) {
-                let private = rights.at_most(0o600);
-                out.want(
-                    Access { path: installed.clone() },
-                    private,
-                    "Agents must not read the key.",
-                )
-                .phase(Phase::Base);
+            if let Some(open) =
+                Rights::of(installed).ok().flatten().filter(|it| it.mode & 0o077 != 0)
+            {
+                let why = "Agents must not read the key.";
+                out.want(Access { path: installed.clone() }, open.at_most(0o600), why)
+                    .phase(Phase::Base);
             }
         }
     }
-    Ok(())
 }
 
 /// The text to install, or none if the installed file is the one in use and needs no change.

@@ -58,6 +58,7 @@ pub fn desired(cx: &Context) -> Result<Desired> {
         desired.feature = feature.name;
         (feature.want)(cx, &mut desired)?;
     }
+    install::restart_on_upgrade(&mut desired);
     desired.add_folders();
     Ok(desired)
 }

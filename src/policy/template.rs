@@ -18,6 +18,7 @@ pub fn render(template: &str, values: impl serde::Serialize) -> Result<String> {
     environment.add_filter("shell_word", text::shell_word);
     environment.add_filter("unit_word", text::unit_word);
     environment.add_filter("env_value", text::env_value);
+    environment.add_filter("json", |text: &str| serde_json::Value::from(text).to_string());
     Ok(environment.render_str(template, Serde(&values))?)
 }
 

@@ -107,6 +107,7 @@ impl Source {
     fn read_yaml<T: serde::de::DeserializeOwned>(&self) -> Result<T, YamlError> {
         let options = serde_saphyr::options! {
             with_snippet: false,
+            coerce_quoted_scalars: true,
             alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 50_000 },
             budget: serde_saphyr::budget! { max_nodes: 50_000, max_total_scalar_bytes: 4_000_000 },
         };

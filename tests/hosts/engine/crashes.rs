@@ -169,7 +169,7 @@ fn a_failing_package_install_changes_no_account() {
     let host = Host::boot("bare");
     host.root("mv /var/local/debs /var/local/away").ok();
     host.apply(PLAIN).exits(1).says("apt-get").says("nftables").says("apply again");
-    host.root("! id agent; mv /var/local/away /var/local/debs").ok();
+    host.root("not id agent; mv /var/local/away /var/local/debs").ok();
     host.apply(PLAIN).ok();
     host.assert_converged();
 }

@@ -11,27 +11,27 @@ fn each_kind_of_drift_is_named_and_mended() {
         ("echo agent:hunter2 | chpasswd", "user:agent", "passwd -S agent | grep ' L '"),
         ("passwd -d push", "user:push", "passwd -S push | grep ' L '"),
         ("usermod -aG docker,video agent", "user:agent", "[ \"$(id -Gn agent)\" = 'agent video' ]"),
-        ("usermod -aG dev agent", "user:agent", "! runuser -u agent ls /home/dev"),
+        ("usermod -aG dev agent", "user:agent", "not runuser -u agent ls /home/dev"),
         (
             "setfacl -m u:agent:rx,u:www-data:x /home/dev",
             "/home/dev",
-            "! runuser -u agent ls /home/dev && getfacl /home/dev | grep www-data",
+            "not runuser -u agent ls /home/dev; getfacl /home/dev | grep www-data",
         ),
-        ("setfacl -m g:agent:rx /home/dev", "/home/dev", "! runuser -u agent ls /home/dev"),
-        ("chgrp agent /home/dev", "/home/dev", "! runuser -u agent ls /home/dev"),
-        ("useradd -m new; chmod 755 /home/new", "/home/new", "! runuser -u agent ls /home/new"),
-        ("chmod 755 /home/push", "/home/push", "! runuser -u agent ls /home/push"),
+        ("setfacl -m g:agent:rx /home/dev", "/home/dev", "not runuser -u agent ls /home/dev"),
+        ("chgrp agent /home/dev", "/home/dev", "not runuser -u agent ls /home/dev"),
+        ("useradd -m new; chmod 755 /home/new", "/home/new", "not runuser -u agent ls /home/new"),
+        ("chmod 755 /home/push", "/home/push", "not runuser -u agent ls /home/push"),
         (
             "echo '# x' >>/etc/sudoers.d/zz-provision",
             "zz-provision",
-            "! grep '# x' /etc/sudoers.d/zz-provision",
+            "not grep '# x' /etc/sudoers.d/zz-provision",
         ),
         (
             "git config -f /home/agent/.gitconfig --add user.name Dev",
             "user.name",
             "runuser -l agent -c 'git config user.name' | grep -x agent",
         ),
-        ("ln -sf /etc/shadow /home/agent/.gitconfig", "user.name", "! grep agent@ /etc/shadow"),
+        ("ln -sf /etc/shadow /home/agent/.gitconfig", "user.name", "not grep agent@ /etc/shadow"),
         (
             "runuser -l agent -c 'echo [ >.gitconfig'",
             "user.name",
@@ -57,7 +57,7 @@ fn each_kind_of_drift_is_named_and_mended() {
         host.assert_converged();
     }
     host.provision("audit").ok();
-    host.root("grep -q '^agent:!$y' /etc/shadow; ! grep -rIF '$y$' /var/lib/provision").ok();
+    host.root("grep -q '^agent:!$y' /etc/shadow; not grep -rIF '$y$' /var/lib/provision").ok();
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn other_peoples_settings_are_neither_shown_nor_lost() {
     host.write("/etc/gitconfig", "# mine\n[http]\n  extraHeader = Authorization: hush-hush\n");
     host.plan(PLAIN).ok().says("/etc/gitconfig").never_says("hush-hush");
     host.provision("apply --yes --json").ok().says("/etc/gitconfig").never_says("hush-hush");
-    host.root("! grep -rI hush-hush /var/lib/provision; git config --system alias.later status")
+    host.root("not grep -rI hush-hush /var/lib/provision; git config --system alias.later status")
         .ok();
     host.provision("undo --yes").ok();
     let expected =

@@ -36,7 +36,7 @@ fn main_job(image: &str) {
     assert_eq!(journalled, ids(&planned).len().to_string(), "the plan was not exact");
     host.assert_converged();
     second_apply_writes_nothing(&host);
-    host.root("! grep -rIs /home/dev /etc/provision /etc/systemd /etc/sudoers.d /etc/gitconfig")
+    host.root("not grep -rIs /home/dev /etc/provision /etc/systemd /etc/sudoers.d /etc/gitconfig")
         .ok();
     if image == "bare" {
         host.root("apt-get install -qq -y curl python3 busybox-static >/dev/null").ok();
@@ -51,7 +51,7 @@ fn main_job(image: &str) {
     if image == "bare" {
         no_root_docker(&host);
         host.provision("undo --all --yes").ok().says("packages and their files stay");
-        host.root("command -v dockerd && ! id agent").ok();
+        host.root("command -v dockerd; not id agent").ok();
     }
 }
 
@@ -63,7 +63,7 @@ fn second_apply_writes_nothing(host: &Host) {
 }
 
 fn no_root_docker(host: &Host) {
-    host.root("! pgrep -u root -x 'dockerd|containerd' && ! systemctl is-active docker.socket")
+    host.root("not pgrep -u root -x 'dockerd|containerd'; not systemctl is-active docker.socket")
         .ok();
 }
 
@@ -79,7 +79,7 @@ fn the_agent_works_inside_its_walls(host: &Host) {
     host.user("agent", "curl -fsS -m 5 http://127.0.0.1:5432/v1/models").fails();
     host.user("agent", "curl -fsS -m 5 'http://[::1]:5432/v1/models'").fails();
 
-    host.user("dev", "cat /home/dev/secret && sudo -n true").ok();
+    host.user("dev", "cat /home/dev/secret; sudo -n true").ok();
     for name in ["agent", "push"] {
         host.user(name, "cat /home/dev/secret").fails();
         host.user(name, "sudo -n true").fails();

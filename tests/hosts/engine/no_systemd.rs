@@ -12,7 +12,7 @@ fn with_no_systemd_the_firewall_is_loaded_and_the_rest_waits_for_boot() {
         .ok()
         .says("wait for the next boot")
         .says("provision-docker-agent.service");
-    host.root("nft list table inet provision; ! pgrep -u agent").ok();
+    host.root("nft list table inet provision; not pgrep -u agent").ok();
     hidden("provision plan").says("no changes");
     hidden("provision audit").says("no systemd runs");
 
@@ -21,7 +21,7 @@ fn with_no_systemd_the_firewall_is_loaded_and_the_rest_waits_for_boot() {
     host.provision("audit").ok();
     host.provision("undo --all --yes").ok();
     host.root(
-        "! pgrep -f rootlesskit; systemctl list-units --state=active --no-legend 'provision*'",
+        "not pgrep -f rootlesskit; systemctl list-units --state=active --no-legend 'provision*'",
     )
     .ok()
     .never_says("provision-");
@@ -49,5 +49,5 @@ fn in_a_chroot_only_files_change() {
     let uid = host.root("chroot /data/root id -u agent").text();
     host.root(&format!("setsid -f setpriv --reuid {uid} sleep 600 >/dev/null 2>&1")).ok();
     host.root("chroot /data/root provision undo --all --yes").ok();
-    host.root(&format!("pgrep -u {uid} sleep; ! chroot /data/root id agent")).ok();
+    host.root(&format!("pgrep -u {uid} sleep; not chroot /data/root id agent")).ok();
 }

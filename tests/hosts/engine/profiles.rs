@@ -87,7 +87,7 @@ fn the_installed_profile_stands_alone_and_keeps_its_comments() {
     .ok();
     host.root("provision plan").says("Plan for dev").says("no changes");
     host.root(
-        "grep -x 'Be brief.' /etc/provision/files/*; ! grep -rI hush-hush /var/lib/provision",
+        "grep -x 'Be brief.' /etc/provision/files/*; not grep -rI hush-hush /var/lib/provision",
     )
     .ok();
     host.user("agent", "cat /etc/provision/model.key").fails();
@@ -98,7 +98,7 @@ fn the_installed_profile_stands_alone_and_keeps_its_comments() {
         host.root("cat /etc/provision/profile.yaml").text(),
         "# my notes\nversion: 1\nowner: \"dev\"\nagents: [agent]"
     );
-    host.root("provision plan; ! test -e /etc/provision/model.key").ok().says("no changes");
+    host.root("provision plan; not test -e /etc/provision/model.key").ok().says("no changes");
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn a_saved_plan_is_refused_once_anything_that_it_read_has_changed() {
         host.provision(&save).ok();
         host.root(change).ok();
         host.provision(apply).exits(1).says(refusal);
-        host.root("! id agent").ok();
+        host.root("not id agent").ok();
     }
 
     let planned = host.provision(&save).ok();
@@ -39,7 +39,7 @@ fn the_same_holds_between_the_prompt_and_the_yes() {
     host.profile(PLAIN);
     let apply = format!("{BUILT} apply -p {PROFILE}");
     at_prompt(&host, &apply, "[y/N]", "chmod 751 /home/dev", "y").exits(1).says("stale");
-    host.root("! id agent").ok();
+    host.root("not id agent").ok();
     let second = format!("{BUILT} apply --yes 2>&1 | grep 'another apply or undo is running'");
     at_prompt(&host, &apply, "[y/N]", &second, "y").ok();
     host.root("id agent").ok();

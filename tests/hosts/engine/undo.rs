@@ -50,7 +50,7 @@ fn an_agents_work_is_kept_and_no_freed_uid_owns_it() {
     let step =
         |id: &str| undo.stderr.find(&format!("] {id}")).unwrap_or_else(|| panic!("{id}: {undo}"));
     assert!(step("processes:agent") < step("firewall"));
-    host.root("! pgrep -x sleep; grep draft /home/agent/notes/a; grep daily /home/agent/crontab.kept; ! test -e /home/push").ok();
+    host.root("not pgrep -x sleep; grep draft /home/agent/notes/a; grep daily /home/agent/crontab.kept; not test -e /home/push").ok();
     assert_eq!(host.root("find / -xdev \\( -nouser -o -nogroup \\) -print").text(), "");
     assert_eq!(host.root("stat -c %U /srv/projects/work").text(), "dev");
 
@@ -69,7 +69,7 @@ fn what_changed_since_is_a_conflict_and_is_not_lost() {
         .says("-# my edit")
         .says("is kept as");
     assert_eq!(host.root("stat -c %a /home/dev").text(), "700");
-    host.root("grep -r 'my edit' /var/lib/provision/kept; ! test -e /etc/sudoers.d/zz-provision")
+    host.root("grep -r 'my edit' /var/lib/provision/kept; not test -e /etc/sudoers.d/zz-provision")
         .ok();
 }
 

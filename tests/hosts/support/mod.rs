@@ -21,6 +21,9 @@ pub const PROFILE: &str = "/home/dev/profile.yaml";
 /// One agent and the default tree, without Docker, which is slow to start.
 pub const PLAIN: &str = "version: 1\nagents:\n  agent: { docker: false }\n";
 
+/// `set -e` passes over `! command`, so scripts write `not command`.
+const PRELUDE: &str = r#"set -e; not() { if "$@"; then echo "succeeded: $*" >&2; return 1; fi; }"#;
+
 pub struct Host {
     pub name: String,
 }
@@ -77,12 +80,12 @@ impl Host {
 
     /// Runs a script as root, stopping at its first failing command.
     pub fn root(&self, script: &str) -> Outcome {
-        self.testhost("exec", &["timeout", "300", "bash", "-ec", script])
+        self.testhost("exec", &["timeout", "300", "bash", "-c", &format!("{PRELUDE}\n{script}")])
     }
 
     /// Runs a script in a login shell of `user`, stopping at its first failing command.
     pub fn user(&self, user: &str, script: &str) -> Outcome {
-        let script = format!("set -e\n{script}");
+        let script = format!("{PRELUDE}\n{script}");
         self.testhost("exec", &["timeout", "300", "runuser", "-l", user, "-c", &script])
     }
 
