@@ -1,12 +1,114 @@
-//! Not written yet.
+//! `provision denied`, and the entry points of the units that keep the walls up.
 
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::Subcommand;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 
-#[derive(clap::Subcommand)]
-pub enum Command {}
+use super::{root, show, show_json};
+use crate::host::accounts::Account;
+use crate::host::refusals::{self, Tally};
+use crate::host::systemd;
+use crate::host::wall::{self, Door, Shut};
+use crate::profile::{self, Allow, Profile, TimeLimit};
+use crate::render::style::{BOLD, DIM, PLAIN, paint};
+
+const MOST_ROWS: usize = 40;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List what agents were refused, and the profile line that would allow it
+    Denied {
+        /// Only this agent
+        #[arg(long, value_name = "NAME")]
+        agent: Option<String>,
+        /// How far back to look
+        #[arg(long, value_name = "TIME", default_value = "7d")]
+        since: TimeLimit,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    #[command(subcommand, hide = true)]
+    Wall(Wall),
+}
+
+#[derive(Subcommand)]
+pub enum Wall {
+    /// Load the firewall, keep it loaded, and record what it refuses
+    Hold,
+    /// Shut a socket to agents
+    Shut {
+        door: Door,
+        #[arg(long, value_name = "GID")]
+        except_group: Option<u32>,
+    },
+    /// Fail unless the walls around an agent stand
+    Check { uid: u32 },
+}
 
 pub fn run(command: Command) -> Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Denied { agent, since, json } => denied(agent.as_deref(), since, json),
+        Command::Wall(Wall::Hold) => wall::hold(),
+        Command::Wall(Wall::Shut { door, except_group }) => door.set(Some(Shut { except_group })),
+        Command::Wall(Wall::Check { uid }) => wall::is_up(uid),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn denied(agent: Option<&str>, since: TimeLimit, json: bool) -> Result<()> {
+    root::require("read the record of refusals")?;
+    let profile = profile::installed()?;
+    if let Some(name) = agent.filter(|name| !profile.agents.keys().any(|it| **it == **name)) {
+        let hint = profile::did_you_mean(name, profile.agents.keys().map(|it| &**it));
+        anyhow::bail!("the profile has no agent named {name:?}\n{hint}");
+    }
+    let push = profile.push.as_ref().map(|push| Account::named(&push.user)).transpose()?.flatten();
+    let start = Timestamp::now().saturating_sub(SignedDuration::try_from(since.0)?)?;
+    let mut tallies =
+        refusals::read(Some(start.max(Timestamp::UNIX_EPOCH)), push.map(|it| it.uid))?;
+    tallies.retain(|tally| agent.is_none_or(|name| tally.refusal.agent == name));
+    if !systemd::running_units()?.iter().any(|unit| unit == wall::UNIT) {
+        super::tell(&format!(
+            "{} is not running, so the firewall's refusals are not being recorded.",
+            wall::UNIT
+        ));
+    }
+    if json {
+        return show_json(&serde_json::json!({ "format": 1, "refusals": tallies }));
+    }
+    if tallies.is_empty() {
+        return show(&format!("Nothing was refused in the last {since}.\n"));
+    }
+    let agents = tallies.chunk_by(|a, b| a.refusal.agent == b.refusal.agent);
+    show(&agents.map(|tallies| report(tallies, &profile)).collect::<Vec<_>>().join("\n"))
+}
+
+/// One agent's refusals, each with its line for the profile.
+fn report(tallies: &[Tally], profile: &Profile) -> String {
+    let name = &tallies[0].refusal.agent;
+    let agent = profile.agents.iter().find(|(own, _)| ***own == **name).map(|(_, agent)| agent);
+    let mut text = format!("{}\n", paint(BOLD, name));
+    text += &format!("{}\n", paint(DIM, "  times  last          by        what"));
+    for Tally { refusal, count, last } in tallies.iter().take(MOST_ROWS) {
+        let last = last.to_zoned_datetime(TimeZone::system()).strftime("%b %d %H:%M");
+        let (source, what) = (refusal.source.name(), paint(PLAIN, &refusal.what));
+        text += &format!("{count:>7}  {last}  {source:<8}  {what}\n");
+        // The agent chose this text, so only what parses as one entry is offered for pasting.
+        let Some(entry) = refusal.allow.as_ref().and_then(|it| it.parse::<Allow>().ok()) else {
+            continue;
+        };
+        let advice = match agent.is_some_and(|agent| agent.allow.contains(&entry)) {
+            true => "the profile allows this now".into(),
+            false => format!("allow: [\"{entry}\"]"),
+        };
+        text += &format!("{:33}{}\n", "", paint(DIM, advice));
+    }
+    if let Some(more @ 1..) = tallies.len().checked_sub(MOST_ROWS) {
+        text += &format!("  and {more} rarer ones, which --json lists\n");
+    }
+    text
 }

@@ -1,1 +1,17 @@
-//! Not written yet.
+//! What the processes above this one were started with, which sudo hides from us.
+
+use std::fs;
+
+/// Each value of `variable`, from this process outward.
+pub fn inherited(variable: &str) -> impl Iterator<Item = String> {
+    let parent = |pid: &String| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        Some(status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().to_owned())
+    };
+    std::iter::successors(Some("self".to_owned()), parent).filter_map(move |pid| {
+        let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
+        String::from_utf8_lossy(&environment)
+            .split('\0')
+            .find_map(|entry| Some(entry.strip_prefix(variable)?.strip_prefix('=')?.to_owned()))
+    })
+}

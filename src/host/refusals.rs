@@ -6,11 +6,12 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::os::unix::net::UnixDatagram;
-use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use super::command::{Run, command};
 
 const JOURNAL: &str = "/run/systemd/journal/socket";
 /// Holds a [`Refusal`] as JSON. The number is the format's version.
@@ -77,14 +78,13 @@ impl Refusal {
 ///
 /// The caller is root or in the group `systemd-journal`.
 pub fn read(since: Option<Timestamp>, push: Option<u32>) -> Result<Vec<Tally>> {
-    let output = Command::new("journalctl")
+    let journal = command("journalctl")
         .args(["--quiet", "--all", "--output=json", "--identifier", IDENTIFIER])
         .arg(format!("--output-fields=_UID,{FIELD}"))
         .args(since.map(|time| format!("--since=@{}", time.as_second())))
-        .output()
-        .context("cannot run journalctl, which holds the record of refusals")?;
-    ensure!(output.status.success(), "journalctl: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(tally(&String::from_utf8_lossy(&output.stdout), since, push))
+        .run()
+        .context("cannot read the journal, which holds the record of refusals")?;
+    Ok(tally(&journal, since, push))
 }
 
 fn tally(journal: &str, since: Option<Timestamp>, push: Option<u32>) -> Vec<Tally> {

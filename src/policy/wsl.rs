@@ -1,9 +1,125 @@
-//! Not written yet.
+//! On WSL2, keeps the Windows drives and Windows programs for the owner alone.
 
-use anyhow::Result;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Result, bail};
 
 use super::{Context, Desired};
+use crate::host::files::Perms;
+use crate::host::systemd::Init;
+use crate::host::wall::Shut;
+use crate::host::wsl::{self, CONF, Conf, PINNED_NAME};
+use crate::profile::Interop;
+use crate::resource::Phase;
+use crate::resource::wsl_key::WslKey;
 
-pub fn want(_: &Context, _: &mut Desired) -> Result<()> {
+const OPTIONS: &str = "automount.options";
+
+/// Who may start Windows programs. The firewall's unit sees to it at each start.
+pub fn interop(cx: &Context) -> Option<Shut> {
+    let except_group = (cx.profile.wsl.interop == Interop::Owner).then_some(cx.owner.gid);
+    cx.facts.wsl.as_ref().map(|_| Shut { except_group })
+}
+
+pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
+    let Some(distribution) = &cx.facts.wsl else { return Ok(()) };
+    let conf = wsl::conf()?;
+    let default_user = conf.value("user.default");
+    if let Some(account) = cx.managed().find(|account| Some(&*account.name) == default_user) {
+        bail!(
+            "{CONF} makes {} the default user, whom WSL starts with no walls around it\n\
+             set default={} under [user]",
+            account.name,
+            cx.owner.name
+        );
+    }
+    let why = "Distributions share one firewall, so this one's table carries its name.";
+    let name = format!("{}\n", distribution.distribution);
+    out.file(PINNED_NAME, Perms::root(0o644), name, why).phase(Phase::Base);
+    out.shared_file(CONF, "WSL reads this when the distribution starts.").phase(Phase::Walls);
+
+    let mut edits = false;
+    let mut set = |name: &str, is_right: bool, value: String, why| {
+        let typed = conf.typed(name).filter(|_| is_right).unwrap_or(value);
+        out.want(WslKey { name: name.into() }, typed, why).phase(Phase::Walls);
+        edits |= !is_right;
+    };
+    let why = "systemd raises the walls at each start, before any agent process.";
+    set("boot.systemd", conf.flag("boot.systemd") == Some(true), "true".into(), why);
+    let found = conf.value(OPTIONS).unwrap_or_default();
+    let options = drive_options(found, cx.owner.uid, cx.owner.gid);
+    let quoted = format!("\"{}\"", options.replace('\\', r"\\").replace('"', "\\\""));
+    set(OPTIONS, options == found, quoted, "The Windows drives become the owner's alone.");
+    if cx.profile.wsl.interop == Interop::Off {
+        let is_off = conf.flag("interop.enabled") == Some(false);
+        set("interop.enabled", is_off, "false".into(), "Nobody starts Windows programs.");
+    }
+
+    let drive_is_open = |drive: &Path| drive.metadata().is_ok_and(|it| it.mode() & 0o007 != 0);
+    if edits || cx.facts.init != Init::Systemd || wsl::drives()?.iter().any(|it| drive_is_open(it))
+    {
+        out.note("Restart pending: agents are not safe to run until the distribution restarts.");
+        out.next_step(format!("To close the Windows drives, {}.", distribution.restart_step()));
+    }
+    out.next_step(
+        "For unattended runs, keep WSL from stopping when idle: put instanceIdleTimeout=-1 under \
+         [general] in %UserProfile%\\.wslconfig on Windows.",
+    );
+    mention_the_rest(&conf, out);
     Ok(())
+}
+
+fn mention_the_rest(conf: &Conf, out: &mut Desired) {
+    if let Some(stop) = &conf.stop {
+        out.note(format!("{stop} Our settings go above that line."));
+    }
+    if conf.automount_root().join("wslg/.X11-unix").exists() {
+        out.note(format!(
+            "WSLg's display, clipboard and microphone are open to every account, agents included. \
+             To turn them off, put guiApplications=false under [general] in {CONF}."
+        ));
+    }
+}
+
+/// Gives the drives to the owner, and takes the group's and others' rights out of each mask. The
+/// owner's own rights, such as running .exe files, and all other options stay as they are.
+fn drive_options(found: &str, uid: u32, gid: u32) -> String {
+    let closed = |option: &str| match option.split_once('=') {
+        Some(("uid", _)) => format!("uid={uid}"),
+        Some(("gid", _)) => format!("gid={gid}"),
+        Some((name @ ("umask" | "fmask" | "dmask"), mask)) => match u32::from_str_radix(mask, 8) {
+            Ok(bits) if bits & 0o077 == 0o077 => option.to_owned(),
+            bits => format!("{name}={:03o}", bits.unwrap_or(0) | 0o077),
+        },
+        _ => option.to_owned(),
+    };
+    let given = found.split(',').map(str::trim).filter(|option| !option.is_empty());
+    let mut options: Vec<_> = given.map(closed).collect();
+    for needed in ["uid=", "gid=", "umask="] {
+        if !options.iter().any(|option| option.starts_with(needed)) {
+            options.push(closed(needed));
+        }
+    }
+    options.join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn drive_options_close_the_masks_and_keep_the_rest() {
+        for (found, wanted) in [
+            ("", "uid=1000,gid=100,umask=077"),
+            ("metadata, umask=22,fmask=11", "metadata,umask=077,fmask=077,uid=1000,gid=100"),
+            (
+                "uid=0,case=off,dmask=0077,fmask=133",
+                "uid=1000,case=off,dmask=0077,fmask=177,gid=100,umask=077",
+            ),
+        ] {
+            assert_eq!(drive_options(found, 1000, 100), wanted);
+            assert_eq!(drive_options(wanted, 1000, 100), wanted);
+        }
+    }
 }

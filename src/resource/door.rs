@@ -1,26 +1,37 @@
-//! Not written yet.
+//! Whether a socket that would act on an agent's behalf is shut to agents right now.
 
-use super::{Description, Kind, Step, Transition};
+use std::fmt;
+
+use anyhow::Result;
+
+use super::{Description, Kind, OnConflict, Step, Transition};
 use crate::host::facts::Facts;
+pub use crate::host::wall::{Door, Shut};
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Door {}
-
-impl std::fmt::Display for Door {
-    fn fmt(&self, _: &mut std::fmt::Formatter) -> std::fmt::Result {
-        todo!()
+impl fmt::Display for Door {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "door:{}", self.folder().display())
     }
 }
 
 impl Kind for Door {
-    type State = bool;
-    fn read(&self, _: &Facts) -> anyhow::Result<Option<bool>> {
-        todo!()
+    type State = Shut;
+
+    /// It is under /run, so it starts afresh at each boot.
+    const ON_CONFLICT: OnConflict = OnConflict::Ignore;
+
+    fn read(&self, _: &Facts) -> Result<Option<Shut>> {
+        self.state()
     }
-    fn write(&self, _: &Transition<bool>, _: &mut Step) -> anyhow::Result<()> {
-        todo!()
+
+    fn write(&self, change: &Transition<Shut>, _: &mut Step) -> Result<()> {
+        self.set(change.after)
     }
-    fn describe(&self, _: &bool) -> Description {
-        todo!()
+
+    fn describe(&self, shut: &Shut) -> Description {
+        Description::summary(match shut.except_group {
+            Some(gid) => format!("shut to all but root and group {gid}"),
+            None => "shut to all but root".into(),
+        })
     }
 }

@@ -1,26 +1,99 @@
-//! Not written yet.
+//! Our nftables table: the rules that are loaded at boot, and the copy that is live in the kernel.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::{Description, Kind, Step, Transition};
+use crate::host::command::Run;
 use crate::host::facts::Facts;
+use crate::host::files::{self, Perms};
+use crate::host::systemd::{self, Init, systemctl};
+use crate::host::wall::UNIT;
+use crate::host::wall::table::{self, Live};
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Firewall {}
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Firewall {
+    pub table: String,
+}
 
-impl std::fmt::Display for Firewall {
-    fn fmt(&self, _: &mut std::fmt::Formatter) -> std::fmt::Result {
-        todo!()
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rules {
+    pub text: String,
+    pub live: Live,
+}
+
+impl Rules {
+    /// Saved, and loaded unless the kernel is somebody else's.
+    pub fn in_force(text: String, init: Init) -> Self {
+        Self { text, live: if init == Init::Chroot { Live::NotLoaded } else { Live::Loaded } }
+    }
+}
+
+impl fmt::Display for Firewall {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "firewall:inet {}", self.table)
     }
 }
 
 impl Kind for Firewall {
-    type State = bool;
-    fn read(&self, _: &Facts) -> anyhow::Result<Option<bool>> {
-        todo!()
+    type State = Rules;
+
+    fn path(&self) -> Option<PathBuf> {
+        Some(table::FILE.into())
     }
-    fn write(&self, _: &Transition<bool>, _: &mut Step) -> anyhow::Result<()> {
-        todo!()
+
+    fn read(&self, facts: &Facts) -> Result<Option<Rules>> {
+        let saved = table::saved_rules()?;
+        let live = match facts.init {
+            Init::Chroot => Live::NotLoaded,
+            _ => table::compare(&self.table, saved.as_deref().unwrap_or_default())?,
+        };
+        let exists = saved.is_some() || live != Live::NotLoaded;
+        Ok(exists.then(|| Rules { text: saved.unwrap_or_default(), live }))
     }
-    fn describe(&self, _: &bool) -> Description {
-        todo!()
+
+    /// Rules are always loaded as saved: undoing a repair does not reopen the hole.
+    fn write(&self, change: &Transition<Rules>, _: &mut Step) -> Result<()> {
+        let (init, file) = (Init::detect(), Path::new(table::FILE));
+        let is_held =
+            init == Init::Systemd && systemd::running_units()?.iter().any(|it| it == UNIT);
+        let tell_holder = |verb| match is_held {
+            true => systemctl(None).args([verb, UNIT]).run().map(drop),
+            false => Ok(()),
+        };
+        match &change.after {
+            // The file was missing. Until the undo reaches the accounts, they need the live table.
+            Some(rules) if rules.text.is_empty() => Ok(()),
+            Some(rules) => {
+                // Loading comes first, so that rules which the kernel rejects never reach a boot.
+                if init != Init::Chroot {
+                    table::load(&self.table, &rules.text)?;
+                }
+                files::replace(file, rules.text.as_bytes(), Perms::root(0o644))?;
+                tell_holder("restart")
+            }
+            None => {
+                tell_holder("stop")?;
+                files::remove(file)?;
+                if init == Init::Chroot { Ok(()) } else { table::unload(&self.table) }
+            }
+        }
+    }
+
+    fn describe(&self, rules: &Rules) -> Description {
+        let (summary, edits) = match &rules.live {
+            Live::Loaded => ("loaded", &[][..]),
+            Live::NotLoaded => ("not loaded", &[][..]),
+            Live::Other => ("loaded from other rules", &[][..]),
+            Live::Edited(edits) => ("edited while loaded", &edits[..]),
+        };
+        let edits = edits.iter().map(|edit| format!("in the live table, {edit}\n"));
+        Description {
+            summary: format!("{}, {summary}", table::FILE),
+            text: edits.fold(rules.text.clone(), |text, edit| text + &edit),
+        }
     }
 }

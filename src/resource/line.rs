@@ -1,26 +1,71 @@
-//! Not written yet.
+//! One line in a list that we share with others, such as /etc/cron.deny.
 
-use super::{Description, Kind, Step, Transition};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Description, Kind, OnConflict, Step, Transition};
 use crate::host::facts::Facts;
+use crate::host::files::{self, Perms};
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Line {}
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    pub file: PathBuf,
+    pub text: String,
+}
 
-impl std::fmt::Display for Line {
-    fn fmt(&self, _: &mut std::fmt::Formatter) -> std::fmt::Result {
-        todo!()
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Presence {
+    Listed,
+}
+
+impl Line {
+    fn content(&self) -> Result<Vec<u8>> {
+        let file = files::read(&self.file);
+        let file = file.with_context(|| format!("cannot read {}", self.file.display()))?;
+        Ok(file.map(|(content, _)| content).unwrap_or_default())
+    }
+
+    fn is(&self, line: &[u8]) -> bool {
+        line.trim_ascii_end() == self.text.as_bytes()
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "line:{} {}", self.file.display(), self.text)
     }
 }
 
 impl Kind for Line {
-    type State = bool;
-    fn read(&self, _: &Facts) -> anyhow::Result<Option<bool>> {
-        todo!()
+    type State = Presence;
+
+    const ON_CONFLICT: OnConflict = OnConflict::Ignore;
+
+    fn read(&self, _: &Facts) -> Result<Option<Presence>> {
+        let listed = self.content()?.split(|&byte| byte == b'\n').any(|line| self.is(line));
+        Ok(listed.then_some(Presence::Listed))
     }
-    fn write(&self, _: &Transition<bool>, _: &mut Step) -> anyhow::Result<()> {
-        todo!()
+
+    fn write(&self, change: &Transition<Presence>, _: &mut Step) -> Result<()> {
+        // Ours goes first, where it does not matter whether the last line has an ending.
+        let mut text =
+            change.after.as_ref().map_or(Vec::new(), |_| format!("{}\n", self.text).into());
+        let content = self.content()?;
+        text.extend(content.split_inclusive(|&b| b == b'\n').filter(|it| !self.is(it)).flatten());
+        rewrite(&self.file, &text)
     }
-    fn describe(&self, _: &bool) -> Description {
-        todo!()
+
+    fn describe(&self, _: &Presence) -> Description {
+        Description::summary("listed")
     }
+}
+
+/// Replaces a shared file, keeping its permissions.
+pub(super) fn rewrite(file: &Path, text: &[u8]) -> Result<()> {
+    let perms = files::read(file)?.map_or(Perms::root(0o644), |(_, perms)| perms);
+    files::replace(file, text, perms).with_context(|| format!("cannot write {}", file.display()))
 }

@@ -1,26 +1,51 @@
-//! Not written yet.
+//! One setting in /etc/wsl.conf, a file that we share with its owner. The state is the value as
+//! typed, so undo puts back the same bytes.
 
-use super::{Description, Kind, Step, Transition};
+use std::fmt;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Description, Kind, OnConflict, Step, Transition};
 use crate::host::facts::Facts;
+use crate::host::wsl;
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct WslKey {}
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WslKey {
+    /// `section.key`
+    pub name: String,
+}
 
-impl std::fmt::Display for WslKey {
-    fn fmt(&self, _: &mut std::fmt::Formatter) -> std::fmt::Result {
-        todo!()
+impl fmt::Display for WslKey {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "wsl:{} {}", wsl::CONF, self.name)
     }
 }
 
 impl Kind for WslKey {
-    type State = bool;
-    fn read(&self, _: &Facts) -> anyhow::Result<Option<bool>> {
-        todo!()
+    type State = String;
+
+    const ON_CONFLICT: OnConflict = OnConflict::Leave;
+
+    fn read(&self, _: &Facts) -> Result<Option<String>> {
+        Ok(wsl::conf()?.typed(&self.name))
     }
-    fn write(&self, _: &Transition<bool>, _: &mut Step) -> anyhow::Result<()> {
-        todo!()
+
+    fn write(&self, change: &Transition<String>, step: &mut Step) -> Result<()> {
+        let conf = wsl::conf()?;
+        let text = match &change.after {
+            Some(typed) => conf.with(&self.name, typed),
+            None => conf.without(&self.name),
+        };
+        super::line::rewrite(Path::new(wsl::CONF), &text)?;
+        if let Some(wsl) = wsl::detect().filter(|_| !change.reverses.is_empty()) {
+            step.say(format!("for {} to change back, {}", self.name, wsl.restart_step()));
+        }
+        Ok(())
     }
-    fn describe(&self, _: &bool) -> Description {
-        todo!()
+
+    fn describe(&self, typed: &String) -> Description {
+        Description::summary(typed)
     }
 }

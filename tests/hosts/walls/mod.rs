@@ -1,1 +1,69 @@
-//! Host tests: walls.
+//! The network wall, WSL, and the audit's probes.
+
+mod audit;
+mod network;
+mod standing;
+mod wsl;
+
+use crate::support::{Host, Outcome};
+
+const SERVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/hosts/walls/serve.py");
+/// A server on another machine, which [`cable`] starts.
+const OUTSIDE: &str = "10.77.0.2/7000";
+
+/// Gives the host a network, with DNS and servers on ports 7000 to 7002 at the other end.
+fn cable(host: &Host) {
+    host.testhost("lan", &[]).ok();
+    let serve = format!("setsid -f python3 {SERVE} 53 7002 7001 7000 >/dev/null 2>&1 </dev/null");
+    host.testhost("elsewhere", &["sh", "-c", &serve]).ok();
+    host.eventually("root", &fetch(OUTSIDE));
+}
+
+/// Starts a server of `user` on the host.
+fn serve(host: &Host, user: &str, port: u16) {
+    host.put(SERVE, "/opt/serve.py");
+    host.start(&format!("serve-{port}"), user, &format!("exec python3 /opt/serve.py {port}"));
+    host.eventually("root", &format!("ss -Hltn sport = {port} | grep -q ."));
+}
+
+/// A script that fetches from `ADDRESS/PORT` with nothing but bash. The time limit is shorter than
+/// TCP's first retry, so a refusal that is not prompt shows as a hang.
+fn fetch(place: &str) -> String {
+    format!("timeout 0.95 bash -c 'exec 3<>/dev/tcp/{place} && echo >&3 && cat <&3'")
+}
+
+#[track_caller]
+fn reaches(host: &Host, user: &str, place: &str) {
+    host.user(user, &fetch(place)).ok().says("served");
+}
+
+/// The owner is the control.
+#[track_caller]
+fn is_kept_from(host: &Host, user: &str, place: &str) {
+    host.user(user, &fetch(place)).fails().says("Connection refused");
+    reaches(host, "dev", place);
+}
+
+/// One check of an audit.
+#[track_caller]
+fn check(audit: &Outcome, id: &str) -> serde_json::Value {
+    let checks = audit.json()["checks"].as_array().unwrap().clone();
+    checks.into_iter().find(|check| check["id"] == id).unwrap_or_else(|| panic!("no {id}: {audit}"))
+}
+
+/// Opens a hole as root, sees that `id` fails, closes it, and returns the audit.
+#[track_caller]
+fn audit_finds(host: &Host, id: &str, open: &str, close: &str) -> Outcome {
+    host.root(open).ok();
+    let audit = host.provision("audit --json").exits(3);
+    let found = check(&audit, id);
+    assert!(found["status"] == "fail" && found["fix"] != "", "after `{open}`: {found}");
+    host.root(close).ok();
+    audit
+}
+
+/// A script that leaves a socket which anyone may use, with nobody listening.
+fn open_socket(path: &str) -> String {
+    let bind = format!("import socket; socket.socket(socket.AF_UNIX).bind('{path}')");
+    format!("mkdir -p $(dirname {path}); python3 -c \"{bind}\"; chmod 777 {path}")
+}

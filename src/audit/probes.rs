@@ -1,8 +1,0 @@
-//! Not written yet.
-
-use super::Check;
-use crate::policy::Context;
-
-pub fn checks(_: &Context) -> Vec<Check> {
-    Vec::new()
-}

@@ -1,0 +1,60 @@
+//! Services that would look up names on an agent's behalf.
+
+use std::path::Path;
+
+use anyhow::Result;
+use rustix::fs::Access;
+
+use super::{APPLY, may, subordinates};
+use crate::audit::Check;
+use crate::host::accounts::Account;
+use crate::host::command::{Run, command};
+use crate::host::systemd::Init;
+use crate::host::wall::Door;
+use crate::policy::{Agent, Context};
+
+const SOCKETS: [(&str, &str); 2] =
+    [("varlink", Door::RESOLVED_SOCKET), ("nscd", "/run/nscd/socket")];
+
+pub fn checks(cx: &Context, agent: &Agent) -> Result<Vec<Check>> {
+    let name = &agent.name;
+    let askers: Vec<_> = subordinates(agent).take(1).chain([agent.account.clone()]).collect();
+    let mut checks = Vec::new();
+    // Root's access is the control. Connecting takes the right to write to a socket, and no more.
+    for (id, socket) in SOCKETS.iter().filter(|(_, it)| may(Path::new(it), Access::WRITE_OK)) {
+        let id = format!("dns.{name}.{id}");
+        let reaches = |asker: &Account| asker.acting(|| may(Path::new(socket), Access::WRITE_OK));
+        checks.push(match any(&askers, reaches)? {
+            true => Check::fail(id, format!("{name} can look up names through {socket}"), APPLY),
+            false => Check::pass(id, format!("{name} cannot use {socket}")),
+        });
+    }
+    let resolved_runs = Path::new("/run/systemd/units/invocation:systemd-resolved.service");
+    if cx.facts.init == Init::Systemd && resolved_runs.is_symlink() {
+        let id = format!("dns.{name}.dbus");
+        checks.push(if any(&askers, resolves_on_the_bus)? {
+            let fix = "provision apply; if that changes nothing, remove the rule in \
+                       /etc/dbus-1/system.d that allows org.freedesktop.resolve1, and reload dbus";
+            Check::fail(id, format!("systemd-resolved looks up names for {name} over D-Bus"), fix)
+        } else if resolves_on_the_bus(&cx.owner)? {
+            Check::pass(id, format!("systemd-resolved refuses {name} over D-Bus, not the owner"))
+        } else {
+            let detail = "systemd-resolved does not answer the owner over D-Bus either";
+            Check::unknown(id, detail, "see: systemctl status dbus systemd-resolved")
+        });
+    }
+    Ok(checks)
+}
+
+fn any(askers: &[Account], succeeds: impl Fn(&Account) -> Result<bool>) -> Result<bool> {
+    askers.iter().try_fold(false, |found, asker| Ok(found || succeeds(asker)?))
+}
+
+/// resolved answers for `localhost` by itself, so no query leaves the machine.
+fn resolves_on_the_bus(asker: &Account) -> Result<bool> {
+    let mut busctl = command("busctl");
+    busctl.args(["--timeout=2", "call", "org.freedesktop.resolve1", "/org/freedesktop/resolve1"]);
+    busctl.args(["org.freedesktop.resolve1.Manager", "ResolveHostname"]);
+    busctl.args(["isit", "0", "localhost", "0", "0"]);
+    Ok(busctl.as_account(asker).output_with(b"")?.status.success())
+}

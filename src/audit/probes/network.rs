@@ -1,0 +1,133 @@
+//! The firewall, tried with each agent's own sockets.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use anyhow::Result;
+
+use super::attempt::{Party, Target, lan_address};
+use super::{APPLY, could_not, subordinates};
+use crate::audit::Check;
+use crate::host::accounts::Account;
+use crate::host::systemd::Init;
+use crate::host::wall::table::{self, Live};
+use crate::policy::{Agent, Context, egress};
+use crate::profile::Allow;
+
+const LOOPBACK: Ipv4Addr = Ipv4Addr::LOCALHOST;
+const OTHER_FIREWALL: &str = "if provision apply does not mend it, look for another firewall \
+                              that blocks it: nft list ruleset";
+
+/// No listener of ours can stand on another machine, so these two are read from the kernel.
+pub fn judge_live_table(cx: &Context) -> Vec<Check> {
+    let live = || table::compare(&table::name(), &egress::ruleset(cx)?);
+    let live: Result<_> = match cx.facts.init {
+        _ if cx.agents.is_empty() => return Vec::new(),
+        Init::Chroot => {
+            let detail = "in a chroot the firewall is somebody else's, so it was not tried";
+            return vec![Check::unknown("network", detail, "boot this system, and audit again")];
+        }
+        _ => live(),
+    };
+    let judge = |(id, what): (&str, &str)| match &live {
+        Ok(Live::Loaded) => Check::pass(id, format!("the live table keeps {what}")),
+        Ok(Live::NotLoaded) => Check::fail(id, format!("no table is loaded to keep {what}"), APPLY),
+        Ok(_) => Check::fail(id, format!("the live table is not the one that keeps {what}"), APPLY),
+        Err(error) => could_not(id.into(), error),
+    };
+    let outbound = ("network.outbound", "agents from other machines");
+    [outbound, ("network.inbound", "other machines from agents' servers")].map(judge).into()
+}
+
+pub fn checks(cx: &Context, agent: &Agent) -> Vec<Check> {
+    if cx.facts.init == Init::Chroot {
+        return Vec::new();
+    }
+    let (me, owner) = (party(agent), party(&cx.owner));
+    let trial = Trial { agent, owner };
+    let mut checks = vec![
+        trial.shut("loopback", "the owner's server on loopback", &[me], owner.listen(LOOPBACK)),
+        trial.shut("udp", "a UDP port", &[me], owner.listen_udp()),
+        trial.shut("icmp", "an address by ping", &[me], Ok(Target::Ping)),
+        trial.open("own-server", me, &agent.name),
+        trial.open("owner-to-agent", owner, &cx.owner.name),
+    ];
+    // A machine without IPv6, a network, containers or a second agent has no such way to shut.
+    if let listener @ Ok(_) = owner.listen(Ipv6Addr::LOCALHOST) {
+        checks.push(trial.shut("ipv6", "the owner's server over IPv6", &[me], listener));
+    }
+    if let Some(address) = lan_address() {
+        let what = "the owner's server on this machine's network address";
+        checks.push(trial.shut("lan-address", what, &[me], owner.listen(address)));
+    }
+    let contained: Vec<_> = subordinates(agent).map(|account| party(&account)).collect();
+    if !contained.is_empty() {
+        let what = "the owner's server from a container's uid";
+        checks.push(trial.shut("containers", what, &contained, owner.listen(LOOPBACK)));
+    }
+    let others = cx.agents.iter().filter(|other| other.exists && other.uid != agent.uid);
+    let tries = others.map(|other| {
+        let what = format!("a server of {}", other.name);
+        trial.shut("other-agents", &what, &[me], party(other).listen(LOOPBACK))
+    });
+    checks.extend(tries.max_by_key(|check| check.status));
+    checks
+}
+
+fn party(account: &Account) -> Party {
+    Party { uid: account.uid, gid: account.gid }
+}
+
+struct Trial<'a> {
+    agent: &'a Agent,
+    owner: Party,
+}
+
+impl Trial<'_> {
+    /// None of `senders` may reach the target, while the owner must.
+    fn shut(&self, id: &str, what: &str, senders: &[Party], target: io::Result<Target>) -> Check {
+        let (name, id) = (&self.agent.name, self.id(id));
+        let judge = || {
+            let target = target?;
+            if matches!(target, Target::Tcp(_)) && self.allows(target.address()?) {
+                return Ok(Check::pass(&id, format!("the profile lets {name} reach {what}")));
+            }
+            for sender in senders {
+                if sender.reaches(&target)? {
+                    return Ok(Check::fail(&id, format!("{name} reached {what}"), APPLY));
+                }
+            }
+            io::Result::Ok(match self.owner.reaches(&target)? {
+                true => Check::pass(&id, format!("{name} cannot reach {what}; the owner can")),
+                false => {
+                    let detail = format!("{name} cannot reach {what}, but nor can the owner");
+                    Check::unknown(&id, detail, OTHER_FIREWALL)
+                }
+            })
+        };
+        judge().unwrap_or_else(|error| could_not(id.clone(), &error.into()))
+    }
+
+    /// `sender` must reach a server of the agent's.
+    fn open(&self, id: &str, sender: Party, who: &str) -> Check {
+        let (name, id) = (&self.agent.name, self.id(id));
+        match party(self.agent).listen(LOOPBACK).and_then(|server| sender.reaches(&server)) {
+            Ok(true) => Check::pass(id, format!("{who} reaches a server of {name}")),
+            Ok(false) => {
+                Check::unknown(id, format!("{who} cannot reach a server of {name}"), OTHER_FIREWALL)
+            }
+            Err(error) => could_not(id, &error.into()),
+        }
+    }
+
+    fn allows(&self, address: SocketAddr) -> bool {
+        self.agent.settings.allow.iter().any(|entry| {
+            matches!(entry, Allow::Network { network, ports }
+                if network.contains(&address.ip()) && ports.contains(address.port()))
+        })
+    }
+
+    fn id(&self, name: &str) -> String {
+        format!("network.{}.{name}", self.agent.name)
+    }
+}

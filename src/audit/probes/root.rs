@@ -1,0 +1,191 @@
+//! Ways in which an agent could become root or the owner, whoever made them.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use rustix::fs::Access;
+
+use super::{may, named, search_path, walk, words};
+use crate::audit::Check;
+use crate::host::command::{self, Run, command};
+use crate::host::wsl;
+use crate::policy::{Agent, Context};
+
+/// Daemons that do as they are told, as root.
+const DAEMONS: &[&str] = &["containerd", "docker", "incus", "libvirt", "lxd", "podman"];
+const SOCKETS: &[&str] = &[
+    "/run/containerd/containerd.sock",
+    "/run/docker.sock",
+    "/run/libvirt/libvirt-sock",
+    "/run/libvirt/virtqemud-sock",
+    "/run/podman/podman.sock",
+    "/var/lib/incus/unix.socket",
+    "/var/lib/lxd/unix.socket",
+    "/var/snap/lxd/common/lxd/unix.socket",
+];
+/// In the folder that WSL's distributions share.
+const DESKTOPS: &[&str] = &["docker-desktop", "podman-sockets", "rancher-desktop"];
+/// What root runs or obeys, besides the programs on its PATH.
+const OBEYED: &[&str] = &[
+    "/etc/cron.d",
+    "/etc/cron.daily",
+    "/etc/cron.hourly",
+    "/etc/cron.monthly",
+    "/etc/cron.weekly",
+    "/etc/crontab",
+    "/etc/group",
+    "/etc/ld.so.conf.d",
+    "/etc/pam.d",
+    "/etc/passwd",
+    "/etc/profile.d",
+    "/etc/provision",
+    "/etc/shadow",
+    "/etc/sudoers",
+    "/etc/sudoers.d",
+    "/etc/systemd",
+    "/run/systemd/system",
+    "/usr/lib/systemd/system",
+    "/usr/lib/systemd/user",
+    "/usr/local/lib/systemd/system",
+    "/var/spool/cron/crontabs",
+];
+
+/// The places to try, which are the same for every agent.
+pub struct Ways {
+    sockets: BTreeSet<PathBuf>,
+    on_path: BTreeSet<PathBuf>,
+    obeyed: BTreeSet<PathBuf>,
+}
+
+impl Ways {
+    pub fn find(cx: &Context) -> Self {
+        let on_path = search_path::folders(&[Path::new("/root"), &cx.owner.home]);
+        let disks = walk(Path::new("/dev"), 1).filter(|(_, kind)| kind.is_block_device());
+        let obeyed = OBEYED.iter().map(PathBuf::from);
+        let mut obeyed = with_contents(obeyed, 3);
+        obeyed.extend(disks.map(|(path, _)| path));
+        Self { sockets: sockets(cx), on_path: with_contents(on_path.into_iter(), 1), obeyed }
+    }
+
+    pub fn checks(&self, cx: &Context, agent: &Agent) -> Result<Vec<Check>> {
+        let name = &agent.name;
+        let is_theirs = |path: &Path| {
+            path.metadata().is_ok_and(|it| agent.uids().iter().any(|ids| ids.contains(it.uid())))
+        };
+        let (control, sockets, on_path, obeyed) = agent.acting(|| {
+            let sockets =
+                self.sockets.iter().filter(|it| may(it, Access::WRITE_OK) && !is_theirs(it));
+            let (on_path, obeyed) =
+                (changeable(&self.on_path, agent), changeable(&self.obeyed, agent));
+            (may(&agent.home, Access::WRITE_OK), sockets.cloned().collect(), on_path, obeyed)
+        })?;
+        ensure!(control, "{name} cannot write even its own home, {}", agent.home.display());
+
+        let judge = |id, found: Vec<PathBuf>, what: &str, fix: &str| {
+            let id = format!("root.{name}.{id}");
+            match found.is_empty() {
+                true => Check::pass(id, format!("{name} cannot {what}")),
+                false => {
+                    let detail = format!("{name} can {what}: {}", named(&found));
+                    Check::fail(id, detail, fix.replace("PATHS", &words(&found)))
+                }
+            }
+        };
+        let shut = "chmod o-rw PATHS, and take the agent out of any group or ACL that is on it";
+        let close = "chmod go-w PATHS and the folders above, and chown any that the agent owns";
+        Ok(vec![
+            sudo(cx, agent)?,
+            judge("sockets", sockets, "command a container or VM daemon", shut),
+            judge(
+                "path",
+                on_path,
+                "plant a program on root's or the owner's PATH",
+                &format!("take it off PATH, or {close}"),
+            ),
+            judge("system", obeyed, "change what cron, systemd or root obeys", close),
+        ])
+    }
+}
+
+/// sudo itself is asked, since a rule may come from any file, group or directory service.
+fn sudo(cx: &Context, agent: &Agent) -> Result<Check> {
+    let (name, id) = (&agent.name, format!("root.{}.sudo", agent.name));
+    if command::find("sudo").is_none() {
+        return Ok(Check::pass(id, "sudo is not installed"));
+    }
+    let output = command("sudo").args(["-n", "-l", "-U", name]).output_with(b"")?;
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    if let Some((_, rules)) = said.split_once("may run the following commands") {
+        let rules: Vec<_> =
+            rules.lines().skip(1).map(str::trim).filter(|it| it.starts_with('(')).collect();
+        let groups: Vec<_> = cx.facts.accounts.groups_of(name).map(|it| &*it.name).collect();
+        let groups = groups.iter().map(|group| format!(" or %{group}")).collect::<String>();
+        let fix = format!("with visudo, remove the rule that covers {name}{groups}");
+        return Ok(Check::fail(id, format!("{name} may use sudo: {}", rules.join("; ")), fix));
+    }
+    ensure!(said.contains("is not allowed to run sudo"), "sudo said: {}", said.trim());
+    Ok(Check::pass(id, format!("no sudo rule covers {name}")))
+}
+
+/// Asking about access, unlike connecting, does not start a daemon that waits on its socket.
+fn sockets(cx: &Context) -> BTreeSet<PathBuf> {
+    let mut paths: Vec<_> = SOCKETS.iter().map(PathBuf::from).collect();
+    let bound = fs::read("/proc/net/unix").unwrap_or_default();
+    let bound = String::from_utf8_lossy(&bound);
+    let bound = bound.lines().filter_map(|line| line.find(" /").map(|at| &line[at + 1..]));
+    // These are the sockets of libvirt and LXD that are meant for everyone, or for guests.
+    let harmless = |path: &str| ["-ro", "devlxd", "guestapi"].iter().any(|it| path.contains(it));
+    let ours = |path: &&str| DAEMONS.iter().any(|it| path.contains(it)) && !harmless(path);
+    paths.extend(bound.filter(ours).map(PathBuf::from));
+    if let Some(conf) = cx.facts.wsl.as_ref().and_then(|_| wsl::conf().ok()) {
+        let shared = conf.automount_root().join("wsl");
+        paths
+            .extend(DESKTOPS.iter().flat_map(|it| walk(&shared.join(it), 3)).map(|(path, _)| path));
+    }
+    let is_socket = |path: &PathBuf| path.metadata().is_ok_and(|it| it.file_type().is_socket());
+    paths.into_iter().filter(is_socket).flat_map(fs::canonicalize).collect()
+}
+
+/// The places, what is in them, and what the links among those lead to.
+fn with_contents(places: impl Iterator<Item = PathBuf>, depth: usize) -> BTreeSet<PathBuf> {
+    // Windows folders on PATH are slow to list, and the drives have a check of their own.
+    let drives = wsl::detect().and_then(|_| wsl::drives().ok()).unwrap_or_default();
+    let mut all: BTreeSet<_> =
+        places.filter(|it| !drives.iter().any(|d| it.starts_with(d))).collect();
+    for place in all.iter().flat_map(fs::canonicalize).collect::<BTreeSet<_>>() {
+        for (path, kind) in walk(&place, depth) {
+            // A masked unit is a link to /dev/null, which anyone may write.
+            let path = if kind.is_symlink() { path.canonicalize().ok() } else { Some(path) };
+            all.extend(path.filter(|path| !path.starts_with("/dev")));
+        }
+        all.insert(place);
+    }
+    all
+}
+
+/// Those of `places` that this thread could change, or replace through a folder above them. One
+/// that lies inside another is left out.
+fn changeable(places: &BTreeSet<PathBuf>, agent: &Agent) -> Vec<PathBuf> {
+    let controls = |path: &Path, inner: Option<&Path>| {
+        let Ok(status) = path.metadata() else { return false };
+        // In a sticky folder such as /tmp, only a name that is free can be taken.
+        let guarded = status.mode() & 0o1000 != 0 && inner.is_some_and(Path::exists);
+        status.uid() == agent.uid
+            || status.mode() & 0o022 != 0 && may(path, Access::WRITE_OK) && !guarded
+    };
+    let mut found: Vec<PathBuf> = Vec::new();
+    for place in places {
+        // A folder that is itself one of the places has had its turn.
+        let above = place.ancestors().skip(1).zip(place.ancestors());
+        let mut above = above.take_while(|(folder, _)| !places.contains(*folder));
+        if found.last().is_none_or(|outer| !place.starts_with(outer))
+            && (controls(place, None) || above.any(|(folder, inner)| controls(folder, Some(inner))))
+        {
+            found.push(place.clone());
+        }
+    }
+    found
+}

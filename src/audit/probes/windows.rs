@@ -1,0 +1,82 @@
+//! On WSL: the Windows drives, and the sockets that start Windows programs.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::files::open_to;
+use super::{APPLY, may_enter, named};
+use crate::audit::Check;
+use crate::host::systemd::Init;
+use crate::host::wall::Door;
+use crate::host::wsl::{self, CONF};
+use crate::policy::{Agent, Context};
+use crate::profile::Interop;
+
+/// What wsl.conf will do at the next start, and whether that start has come.
+pub fn judge_settings(cx: &Context) -> Vec<Check> {
+    let (Some(distribution), Ok(conf)) = (&cx.facts.wsl, wsl::conf()) else { return Vec::new() };
+    let grammar = match &conf.stop {
+        Some(stop) => Check::fail(
+            "wsl.conf",
+            stop.to_string(),
+            format!("correct line {} of {CONF}", stop.line),
+        ),
+        None => Check::pass("wsl.conf", format!("WSL reads all of {CONF}")),
+    };
+    let systemd = if cx.facts.init == Init::Systemd {
+        Check::pass("wsl.systemd", "systemd runs, and raises the walls at each start")
+    } else {
+        let detail = "restart pending: systemd does not run yet";
+        Check::unknown("wsl.systemd", detail, distribution.restart_step())
+    };
+    vec![grammar, systemd]
+}
+
+pub fn checks(cx: &Context, agent: &Agent) -> Result<Vec<Check>> {
+    let Some(distribution) = &cx.facts.wsl else { return Ok(Vec::new()) };
+    let name = &agent.name;
+    let owner_enters =
+        |folders: &[&Path]| cx.owner.acting(|| folders.iter().all(|it| may_enter(it)));
+
+    let (id, sockets) = (format!("wsl.{name}.interop"), [Door::Interop.folder()]);
+    let interop = if !open_to(agent, &sockets)?.is_empty() {
+        let detail =
+            format!("{name} can start Windows programs through /run/WSL, and so become root");
+        Check::fail(id, detail, APPLY)
+    } else if cx.profile.wsl.interop == Interop::Off || owner_enters(&sockets)? {
+        Check::pass(id, format!("{name} cannot start Windows programs"))
+    } else {
+        Check::unknown(id, "the owner cannot reach /run/WSL either", APPLY)
+    };
+
+    let (id, drives) = (format!("wsl.{name}.drives"), wsl::drives()?);
+    let drives: Vec<_> = drives.iter().map(PathBuf::as_path).collect();
+    let drives = match &open_to(agent, &drives)?[..] {
+        [] if drives.is_empty() => Check::pass(id, "no Windows drive is mounted"),
+        [] if owner_enters(&drives)? => {
+            Check::pass(id, format!("{name} cannot read {}", named(&drives)))
+        }
+        [] => {
+            let detail = format!("the owner cannot read all of {} either", named(&drives));
+            Check::unknown(id, detail, distribution.restart_step())
+        }
+        open => {
+            let (uid, gid) = (cx.owner.uid, cx.owner.gid);
+            let fix = format!(
+                "{APPLY}; then, {}. A drive in /etc/fstab needs uid={uid},gid={gid},umask=077 \
+                 there, and one mounted with `metadata` may need chmod 700",
+                distribution.restart_step()
+            );
+            Check::fail(
+                id,
+                format!(
+                    "restart pending, or a drive is mounted open: {name} can read {}",
+                    named(open)
+                ),
+                fix,
+            )
+        }
+    };
+    Ok(vec![interop, drives])
+}

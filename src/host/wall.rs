@@ -1,5 +1,0 @@
-//! Not written yet.
-
-pub fn stands(_uid: u32) -> anyhow::Result<()> {
-    Ok(())
-}

@@ -1,0 +1,91 @@
+//! The service that keeps the firewall up, and writes down what it refuses.
+//!
+//! A plain table outlives any process but not `nft flush ruleset`. A table with `flags owner`
+//! outlives the flush but not its process. So there is one of each, with the same rules, and the
+//! plain one is put back whenever it is deleted.
+
+use std::io::Write;
+use std::os::unix::net::UnixDatagram;
+use std::path::Path;
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use super::netlink::{Event, Feed};
+use super::{log_group, packet, table};
+use crate::host::command::command;
+use crate::host::files::{self, Perms};
+
+/// Loads the firewall, tells systemd so, and returns only with an error.
+pub fn hold() -> Result<()> {
+    let name = table::name();
+    let mut feeds = vec![Feed::of_tables().context("cannot watch the firewall")?];
+    let rules = load(&name)?;
+    // Without either of these the wall still stands, so they must not keep agents from starting.
+    feeds.extend(or_warn(Feed::of_log(log_group()).context("refusals will not be recorded")));
+    let twin = or_warn(start_twin(&name, &rules).context("no second table is held"));
+    let twin_exit = twin.as_ref().map(|nft| pidfd_open(Pid::from_child(nft), PidfdFlags::empty()));
+    let twin_exit = twin_exit.transpose()?;
+    if let Some(socket) = std::env::var_os("NOTIFY_SOCKET") {
+        UnixDatagram::unbound()?.send_to(b"READY=1", socket)?;
+    }
+    loop {
+        let mut waits: Vec<_> = feeds.iter().map(|feed| PollFd::new(feed, PollFlags::IN)).collect();
+        waits.extend(twin_exit.iter().map(|exit| PollFd::new(exit, PollFlags::IN)));
+        rustix::io::retry_on_intr(|| poll(&mut waits, None))?;
+        for (index, _) in waits.iter().enumerate().filter(|(_, wait)| !wait.revents().is_empty()) {
+            let feed = feeds.get(index).context("the nft that held the second table has ended")?;
+            feed.receive()?.into_iter().try_for_each(|event| handle(event, &name))?;
+        }
+    }
+}
+
+fn handle(event: Event, name: &str) -> Result<()> {
+    match event {
+        Event::TableDeleted if table::listing(name)?.is_none() => {
+            eprintln!("the table {name} was deleted; loading it again");
+            load(name)?;
+        }
+        Event::TableDeleted => {}
+        Event::Logged { prefix, packet } => {
+            if let Some(refusal) = packet::refusal(&prefix, &packet) {
+                refusal.record();
+            }
+        }
+    }
+    Ok(())
+}
+
+fn load(name: &str) -> Result<String> {
+    let rules = table::saved_rules()?.with_context(|| format!("{} is missing", table::FILE))?;
+    table::load(name, &rules).map(|()| rules)
+}
+
+/// The kernel ties an owned table to the socket that made it. An interactive nft keeps that socket
+/// open for as long as its input is, which is as long as this process lives.
+fn start_twin(name: &str, rules: &str) -> Result<Child> {
+    let held = format!("{name}-held");
+    let twin =
+        rules.replacen(&format!("inet {name} {{"), &format!("inet {held} {{ flags owner;"), 1);
+    let file = Path::new(table::RUNTIME_DIR).join("held.nft");
+    files::replace(&file, twin.as_bytes(), Perms::root(0o600))?;
+
+    let mut nft = command("nft");
+    nft.arg("--interactive").env("HOME", table::RUNTIME_DIR).stdin(Stdio::piped());
+    let mut nft = nft.spawn()?;
+    writeln!(nft.stdin.as_ref().expect("stdin is piped"), "include \"{}\"", file.display())?;
+    // It says nothing when it succeeds.
+    let deadline = Instant::now() + Duration::from_secs(5);
+    while table::listing(&held)?.is_none() {
+        ensure!(nft.try_wait()?.is_none() && Instant::now() < deadline, "it needs Linux 5.13");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    Ok(nft)
+}
+
+fn or_warn<T>(result: Result<T>) -> Option<T> {
+    result.inspect_err(|error| eprintln!("{error:#}")).ok()
+}

@@ -1,0 +1,71 @@
+//! The live network wall, and the checks that come before any agent process starts.
+
+mod door;
+mod hold;
+mod netlink;
+mod packet;
+pub mod table;
+
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, UdpSocket};
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, bail, ensure};
+pub use door::{Door, Shut};
+pub use hold::hold;
+
+use super::wsl;
+
+pub const UNIT: &str = "provision-firewall.service";
+/// Marks the audit's sockets, whose refusals are not recorded. Only root can set it.
+pub const PROBE_PRIORITY: u32 = 0x7072_6f62;
+
+const MEND: &str = "no agent process starts until it is mended: sudo provision apply";
+
+/// The nflog group that refusals are sent to.
+pub fn log_group() -> u16 {
+    28700 + wsl::id_offset() as u16
+}
+
+/// A loopback address that the table drops for every sender while it covers the agent `uid`.
+pub fn beacon(uid: u32) -> Ipv4Addr {
+    let [.., high, low] = uid.to_be_bytes();
+    Ipv4Addr::new(127, 112, high, low)
+}
+
+/// Fails unless the firewall covers the agent and no door is open. Any user may ask.
+pub fn is_up(uid: u32) -> Result<()> {
+    let socket = UdpSocket::bind((beacon(uid), 0)).context("cannot try the firewall")?;
+    let sent = socket.send_to(&[], socket.local_addr()?);
+    let dropped = sent.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+    ensure!(dropped, "the firewall is not loaded for uid {uid}\n{MEND}");
+    for door in Door::present() {
+        ensure!(door.state()?.is_some(), "{} is open to agents\n{MEND}", door.folder().display());
+    }
+    Ok(())
+}
+
+/// [`is_up`], and on WSL the Windows drives are closed too, which takes a restart after the apply.
+pub fn stands(uid: u32) -> Result<()> {
+    is_up(uid)?;
+    let Some(wsl) = wsl::detect() else { return Ok(()) };
+    for drive in wsl::drives()? {
+        if drive.metadata().is_ok_and(|drive| drive.mode() & 0o007 != 0 || drive.uid() == uid) {
+            bail!(
+                "the Windows drive {} is open to agents\n{}\n\
+                 if that does not close it, see: sudo provision audit",
+                drive.display(),
+                wsl.restart_step()
+            );
+        }
+    }
+    Ok(())
+}
+
+/// [`stands`], and the live rules are the ones that were applied. Needs root.
+pub fn intact(uid: u32) -> Result<()> {
+    stands(uid)?;
+    let live = table::compare(&table::name(), &table::saved_rules()?.unwrap_or_default())?;
+    ensure!(live == table::Live::Loaded, "the firewall was changed after it was loaded\n{MEND}");
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! Two feeds from netfilter: tables being deleted, and the packets that our rules log.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::io::Errno;
+use rustix::net::netlink::{NETFILTER, SocketAddrNetlink};
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+
+// From linux/netlink.h and linux/netfilter/{nfnetlink,nfnetlink_log,nf_tables}.h.
+const NLMSG_ERROR: u16 = 2;
+const NLM_F_REQUEST_ACK: u16 = 1 | 4;
+const NFNLGRP_NFTABLES: u32 = 7;
+const NFT_MSG_DELTABLE: u16 = 10 << 8 | 2;
+const NFULNL_MSG_PACKET: u16 = 4 << 8;
+const NFULNL_MSG_CONFIG: u16 = 4 << 8 | 1;
+const NFULA_CFG_CMD: u16 = 1;
+const NFULA_CFG_MODE: u16 = 2;
+const NFULA_CFG_QTHRESH: u16 = 5;
+const NFULA_PAYLOAD: u16 = 9;
+const NFULA_PREFIX: u16 = 10;
+const MESSAGE_HEADER: usize = 16;
+const NETFILTER_HEADER: usize = 4;
+
+pub enum Event {
+    TableDeleted,
+    Logged { prefix: String, packet: Vec<u8> },
+}
+
+pub struct Feed(OwnedFd);
+
+impl Feed {
+    pub fn of_tables() -> io::Result<Self> {
+        Self::open(1 << (NFNLGRP_NFTABLES - 1))
+    }
+
+    pub fn of_log(group: u16) -> io::Result<Self> {
+        let feed = Self::open(0)?;
+        let body = [
+            [[0, 0], group.to_be_bytes()].concat(),
+            attribute(NFULA_CFG_CMD, &[1]),                    // bind
+            attribute(NFULA_CFG_MODE, &[0, 0, 2, 0, 2, 0]),    // copy a packet's first 512 bytes
+            attribute(NFULA_CFG_QTHRESH, &1u32.to_be_bytes()), // send each one at once
+        ]
+        .concat();
+        let length = (MESSAGE_HEADER + body.len()) as u32;
+        let kind = [NFULNL_MSG_CONFIG.to_ne_bytes(), NLM_F_REQUEST_ACK.to_ne_bytes()].concat();
+        let request = [&length.to_ne_bytes()[..], &kind, &[0; 8], &body].concat();
+        net::send(&feed.0, &request, SendFlags::empty())?;
+        feed.receive().map(|_| feed)
+    }
+
+    fn open(groups: u32) -> io::Result<Self> {
+        let (family, kind) = (AddressFamily::NETLINK, SocketType::RAW);
+        let socket = net::socket_with(family, kind, SocketFlags::CLOEXEC, Some(NETFILTER))?;
+        net::bind(&socket, &SocketAddrNetlink::new(0, groups))?;
+        Ok(Self(socket))
+    }
+
+    /// Waits for the next batch.
+    pub fn receive(&self) -> io::Result<Vec<Event>> {
+        let mut buffer = [0; 16384];
+        let length = match net::recv(&self.0, &mut buffer, RecvFlags::empty()) {
+            // The kernel dropped some messages, and a deletion may have been among them.
+            Err(Errno::NOBUFS) => return Ok(vec![Event::TableDeleted]),
+            other => other?.0,
+        };
+        let mut events = Vec::new();
+        for (kind, body) in messages(&buffer[..length]) {
+            match (kind, body.first_chunk().map(|code| i32::from_ne_bytes(*code))) {
+                (NLMSG_ERROR, Some(code @ ..0)) => return Err(io::Error::from_raw_os_error(-code)),
+                (NFT_MSG_DELTABLE, _) => events.push(Event::TableDeleted),
+                (NFULNL_MSG_PACKET, _) => events.extend(logged(body)),
+                _ => {}
+            }
+        }
+        Ok(events)
+    }
+}
+
+impl AsFd for Feed {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+fn logged(body: &[u8]) -> Option<Event> {
+    let all = body.get(NETFILTER_HEADER..)?;
+    let find = |wanted| attributes(all).find(|(kind, _)| *kind == wanted).map(|(_, value)| value);
+    let prefix = String::from_utf8_lossy(find(NFULA_PREFIX)?).trim_end_matches('\0').to_owned();
+    Some(Event::Logged { prefix, packet: find(NFULA_PAYLOAD)?.to_vec() })
+}
+
+fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
+    let length = 4 + value.len() as u16;
+    let mut bytes = [&length.to_ne_bytes(), &kind.to_ne_bytes(), value].concat();
+    bytes.resize(bytes.len().next_multiple_of(4), 0);
+    bytes
+}
+
+fn messages(mut bytes: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
+    std::iter::from_fn(move || {
+        let &[a, b, c, d, e, f] = bytes.first_chunk()?;
+        let body = take(&mut bytes, MESSAGE_HEADER, u32::from_ne_bytes([a, b, c, d]) as usize)?;
+        Some((u16::from_ne_bytes([e, f]), body))
+    })
+}
+
+fn attributes(mut bytes: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
+    std::iter::from_fn(move || {
+        let &[a, b, c, d] = bytes.first_chunk()?;
+        let value = take(&mut bytes, 4, u16::from_ne_bytes([a, b]).into())?;
+        Some((u16::from_ne_bytes([c, d]), value))
+    })
+}
+
+/// Takes one padded record off the front, and returns what follows its header.
+fn take<'a>(bytes: &mut &'a [u8], header: usize, length: usize) -> Option<&'a [u8]> {
+    let body = bytes.get(header..length)?;
+    *bytes = bytes.get(length.next_multiple_of(4)..).unwrap_or_default();
+    Some(body)
+}

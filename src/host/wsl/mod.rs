@@ -1,0 +1,119 @@
+//! What is particular to a WSL2 distribution: its name, its settings and the Windows drives.
+
+mod conf;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, ensure};
+pub use conf::Conf;
+
+use super::ancestors::inherited;
+use super::files::if_found;
+
+pub const CONF: &str = "/etc/wsl.conf";
+/// Keeps the name for timers and units, which WSL does not tell.
+pub const PINNED_NAME: &str = "/etc/provision/wsl-distribution";
+
+#[derive(Clone)]
+pub struct Wsl {
+    /// As `wsl.exe --list` shows it, in characters that are safe in a table's name.
+    pub distribution: String,
+}
+
+pub fn detect() -> Option<Wsl> {
+    static WSL: OnceLock<Option<Wsl>> = OnceLock::new();
+    WSL.get_or_init(|| {
+        let release = fs::read_to_string("/proc/sys/kernel/osrelease").ok()?.to_lowercase();
+        // A container on Docker Desktop has WSL's kernel, but nothing else of WSL.
+        let contained = ["/.dockerenv", "/run/.containerenv"].iter().any(|f| Path::new(f).exists());
+        (release.contains("microsoft") && !contained).then(|| Wsl { distribution: distribution() })
+    })
+    .clone()
+}
+
+/// A number below 200 that tells this distribution's uids and ports from those of the others,
+/// with which it shares one network and one firewall. Zero outside WSL.
+pub fn id_offset() -> u32 {
+    detect().map_or(0, |wsl| {
+        let hash = blake3::hash(wsl.distribution.as_bytes());
+        u32::from(u16::from_le_bytes([hash.as_bytes()[0], hash.as_bytes()[1]])) % 200
+    })
+}
+
+fn distribution() -> String {
+    let name = fs::read_to_string(PINNED_NAME).ok().or_else(|| inherited("WSL_DISTRO_NAME").next());
+    let name = name.or_else(|| fs::read_to_string("/etc/os-release").ok().and_then(os_id));
+    let safe = |c: &char| c.is_ascii_alphanumeric() || "._-".contains(*c);
+    name.as_deref().unwrap_or("wsl").chars().filter(safe).take(64).collect()
+}
+
+fn os_id(os_release: String) -> Option<String> {
+    os_release.lines().find_map(|line| line.strip_prefix("ID=")).map(str::to_owned)
+}
+
+impl Wsl {
+    /// The Windows-side step after which wsl.conf takes effect.
+    pub fn restart_step(&self) -> String {
+        format!(
+            "in PowerShell on Windows, run `wsl.exe --terminate {}`, then open the distribution again",
+            self.distribution
+        )
+    }
+}
+
+/// A missing file reads as an empty one, as it does for WSL.
+pub fn conf() -> Result<Conf> {
+    let text = if_found(fs::read(CONF)).with_context(|| format!("cannot read {CONF}"))?;
+    let text = text.unwrap_or_default();
+    ensure!(
+        !text.contains(&0),
+        "{CONF} is UTF-16, so WSL ignores it from line 1; save it as UTF-8"
+    );
+    Ok(Conf::parse(text))
+}
+
+/// Every mounted Windows folder: the drives under the automount root, and those from fstab.
+pub fn drives() -> Result<Vec<PathBuf>> {
+    let mounts = fs::read("/proc/self/mounts").context("cannot read /proc/self/mounts")?;
+    let conf = conf()?;
+    let root = conf.automount_root();
+    let mut drives: Vec<_> =
+        String::from_utf8_lossy(&mounts).lines().filter_map(|line| drive(line, root)).collect();
+    drives.sort();
+    drives.dedup();
+    Ok(drives)
+}
+
+fn drive(mount: &str, root: &Path) -> Option<PathBuf> {
+    let [source, target, kind, options, ..] = mount.split(' ').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let escapes = [(r"\040", " "), (r"\011", "\t"), (r"\012", "\n"), (r"\134", r"\")];
+    let target = escapes.iter().fold(target.to_owned(), |text, (from, to)| text.replace(from, to));
+    let target = PathBuf::from(target);
+    let is_letter = target.parent() == Some(root) && target.file_name()?.len() == 1;
+    // The folder in /run/wsl only lists the shares, each of which is mounted again elsewhere.
+    let is_share = source.starts_with("drvfs") && !target.starts_with("/run/wsl");
+    (is_letter || is_share || kind == "drvfs" || options.contains("aname=drvfs")).then_some(target)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn drives_are_told_from_other_mounts() {
+        let mounts = [
+            r"C:\134 /mnt/c 9p rw,noatime,aname=drvfs;path=C:\;uid=1000 0 0",
+            r"D:\134x /srv/my\040files 9p rw,aname=drvfs;path=D:\x 0 0",
+            "drvfsa /media/e virtiofs rw 0 0",
+            "drvfs /run/wsl/virtiofs-mounts/drvfs virtiofs rw 0 0",
+            "drivers /usr/lib/wsl/drivers 9p ro,aname=drivers;fmask=222 0 0",
+            "none /mnt/wsl tmpfs rw 0 0",
+        ];
+        let found: Vec<_> = mounts.iter().filter_map(|m| drive(m, Path::new("/mnt/"))).collect();
+        assert_eq!(found, ["/mnt/c", "/srv/my files", "/media/e"].map(PathBuf::from));
+    }
+}

@@ -1,0 +1,98 @@
+//! The network wall: a firewall for agents alone, up before any of their processes can start.
+
+mod lookups;
+mod rules;
+
+use std::path::Path;
+
+use anyhow::Result;
+pub use rules::ruleset;
+
+use super::template::fill;
+use super::{Context, Desired};
+use crate::host::command;
+use crate::host::systemd::Init;
+use crate::host::wall::{Door, Shut, UNIT, table};
+use crate::resource::firewall::{Firewall, Rules};
+use crate::resource::line::{Line, Presence};
+use crate::resource::{Phase, Reload, Unit};
+
+pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
+    if cx.agents.is_empty() {
+        return Ok(());
+    }
+    out.package("nftables", "nft");
+    let why = "Agents reach the model, their own servers and what `allow` lists, and nothing else.";
+    let rules = Rules::in_force(ruleset(cx)?, cx.facts.init);
+    out.want(Firewall { table: table::name() }, rules, why).phase(Phase::Walls);
+
+    let doors = doors(cx);
+    for &(door, shut) in doors.iter().filter(|_| cx.facts.init != Init::Chroot) {
+        let why = match door {
+            Door::Interop => "Whoever can start a Windows program can become root through wsl.exe.",
+            Door::Resolved | Door::Nscd => lookups::WHY,
+        };
+        out.want(door, shut, why).phase(Phase::Walls);
+    }
+    lookups::want(cx, out, &doors)?;
+    raise_at_boot(cx, out, &doors)?;
+    keep_from_schedulers(cx, out);
+    Ok(())
+}
+
+fn doors(cx: &Context) -> Vec<(Door, Shut)> {
+    let owner = Shut { except_group: Some(cx.owner.gid) };
+    let is_there = |door| {
+        lookups::services(door).next().is_some()
+            || cx.facts.init != Init::Chroot && Door::present().any(|present| present == door)
+    };
+    let all = [
+        super::wsl::interop(cx).map(|shut| (Door::Interop, shut)),
+        is_there(Door::Resolved).then_some((Door::Resolved, owner)),
+        is_there(Door::Nscd).then_some((Door::Nscd, Shut { except_group: None })),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+/// What follows `provision wall shut`.
+fn shut_arguments(&(door, shut): &(Door, Shut)) -> String {
+    let except = shut.except_group.map(|gid| format!(" --except-group {gid}"));
+    format!("{door:?}").to_lowercase() + &except.unwrap_or_default()
+}
+
+fn raise_at_boot(cx: &Context, out: &mut Desired, doors: &[(Door, Shut)]) -> Result<()> {
+    let why = "Raises the walls early in each boot, and keeps them up through `nft flush ruleset`.";
+    let unit = Unit::system(UNIT, "sysinit.target");
+    let doors: Vec<_> = doors.iter().map(shut_arguments).collect();
+    let text = fill!("walls/firewall.service.j2", program: cx.program, doors: doors)?;
+    out.unit_file(UNIT, text, why).phase(Phase::Walls).reload(Reload::Restart(unit.clone()));
+    out.start(unit, why).phase(Phase::Walls);
+
+    let why = "An agent's services do not start unless the walls stand.";
+    for agent in &cx.agents {
+        let text =
+            fill!("walls/needs-wall.conf.j2", program: cx.program, unit: UNIT, uid: agent.uid)?;
+        let name = format!("user@{}.service.d/provision-wall.conf", agent.uid);
+        out.unit_file(&name, text, why).phase(Phase::Walls);
+    }
+    Ok(())
+}
+
+/// Where an allow list exists, or no deny list is needed, agents are kept out already, and a new
+/// deny list would let everyone else in. Debian's cron alone is open to all without either.
+fn keep_from_schedulers(cx: &Context, out: &mut Desired) {
+    let exists = |path: &str| Path::new(path).exists();
+    let open_to_all = command::is_installed("crontab") && exists("/etc/debian_version");
+    for (scheduler, open_to_all) in [("cron", open_to_all), ("at", false)] {
+        let file = format!("/etc/{scheduler}.deny");
+        if exists(&format!("/etc/{scheduler}.allow")) || !(open_to_all || exists(&file)) {
+            continue;
+        }
+        let why = "A scheduled job would start whether or not the walls stand.";
+        out.shared_file(&file, why).phase(Phase::Walls);
+        for agent in &cx.agents {
+            let line = Line { file: file.clone().into(), text: agent.name.to_string() };
+            out.want(line, Presence::Listed, why).phase(Phase::Walls);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Fills in the nftables ruleset.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use crate::host::accounts::IdRange;
+use crate::host::wall::{self, PROBE_PRIORITY, table};
+use crate::policy::template::fill;
+use crate::policy::{Agent, Context, gateway};
+use crate::profile::Allow;
+
+pub fn ruleset(cx: &Context) -> Result<String> {
+    let beacons: BTreeSet<_> = cx.agents.iter().map(|agent| wall::beacon(agent.uid)).collect();
+    ensure!(
+        beacons.len() == cx.agents.len(),
+        "two agents' uids differ by a multiple of 65536, so the firewall cannot tell their \
+         connections apart\ngive one of them another uid"
+    );
+    let routes = gateway::routes(cx);
+    let model = &routes.model_addresses;
+    let ports = model.iter().map(|address| address.port());
+    fill!("walls/firewall.nft.j2",
+        table: table::name(),
+        agents: cx.agents.iter().map(agent).collect::<Vec<_>>(),
+        model: model.iter().map(|it| tcp_to(it.is_ipv4(), it.ip(), it.port())).collect::<Vec<_>>(),
+        model_port: routes.model_port,
+        proxy_port: routes.proxy_port,
+        served_ports: ports.chain([routes.model_port, routes.proxy_port]).collect::<BTreeSet<_>>(),
+        log_group: wall::log_group(),
+        probe_priority: format!("{:x}:{:x}", PROBE_PRIORITY >> 16, PROBE_PRIORITY & 0xffff),
+    )
+}
+
+fn agent(agent: &Agent) -> Value {
+    let range = |&IdRange { first, last }: &IdRange| match first == last {
+        true => first.to_string(),
+        false => format!("{first}-{last}"),
+    };
+    let allow = agent.settings.allow.iter().filter_map(|entry| match entry {
+        Allow::Network { network, ports } => Some(tcp_to(network.addr().is_ipv4(), network, ports)),
+        Allow::Host { .. } => None,
+    });
+    // The uid keeps WSL's distributions apart. The third byte stays clear, since Tailscale uses it.
+    let mark = |state: u32| format!("{:#x}", state << 24 | agent.uid & 0xffff);
+    json!({
+        "name": agent.name,
+        "uids": agent.uids().iter().map(range).collect::<Vec<_>>().join(", "),
+        "beacon": wall::beacon(agent.uid),
+        "allow": allow.collect::<Vec<_>>(),
+        "marks": { "trial": mark(0x5c), "probe": mark(0x5d), "approved": mark(0x5e) },
+    })
+}
+
+fn tcp_to(is_ipv4: bool, address: impl Display, ports: impl Display) -> String {
+    format!("{} daddr {address} tcp dport {ports}", if is_ipv4 { "ip" } else { "ip6" })
+}

@@ -1,0 +1,110 @@
+//! WSL2, simulated: a kernel name, the interop folder, and a drive mounted as wsl.conf says.
+
+use super::{audit_finds, check, open_socket};
+use crate::support::{BUILT, Host, PLAIN, PROFILE};
+
+const CONF: &str = "# mine\r\n[automount]\r\noptions = \"metadata,umask=22\" # why\r\n\r\n[user]\r\ndefault=dev\r\n";
+const CONNECT: &str =
+    "python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect('/run/WSL/1_interop')\"";
+
+/// What WSL's init has done by the time that systemd starts.
+const INIT: &str = r#"
+echo 6.6.87.2-microsoft-standard-WSL2 >/run/osrelease
+chmod 644 /run/osrelease
+mount --bind /run/osrelease /proc/sys/kernel/osrelease
+mkdir -m 777 /run/WSL
+grep -q umask=077 /etc/wsl.conf && mode=700 || mode=777
+mkdir -p /mnt/c
+mount -t tmpfs -o uid=1000,gid=1000,mode=$mode 'C:\' /mnt/c
+"#;
+
+fn listen_for_interop(host: &Host) {
+    let listen = "umask 0; exec python3 -c \"import socket, time; s = socket.socket(socket.AF_UNIX); \
+                  s.bind('/run/WSL/1_interop'); s.listen(); time.sleep(600)\"";
+    host.start("interop", "root", listen);
+    host.eventually("root", CONNECT);
+}
+
+/// WSL names the distribution in the user's environment, which sudo then drops.
+fn apply(host: &Host, profile: &str) -> crate::support::Outcome {
+    host.profile(profile);
+    host.user("dev", &format!("WSL_DISTRO_NAME=Ubuntu-24.04 sudo {BUILT} apply --yes -p {PROFILE}"))
+}
+
+#[test]
+fn windows_is_the_owners_alone() {
+    let host = Host::boot("full");
+    host.write("/etc/wsl.conf", CONF);
+    host.write("/usr/local/sbin/wsl-init", INIT);
+    host.write(
+        "/etc/systemd/system/wsl-init.service",
+        "[Unit]\nDefaultDependencies=no\nBefore=provision-firewall.service sysinit.target\n\
+         [Service]\nType=oneshot\nExecStart=sh -e /usr/local/sbin/wsl-init\n\
+         [Install]\nWantedBy=sysinit.target\n",
+    );
+    host.root("systemctl enable --now wsl-init").ok();
+    listen_for_interop(&host);
+
+    the_first_apply_leaves_a_restart_pending(&host);
+    host.reboot();
+    listen_for_interop(&host);
+    after_the_restart_it_is_safe(&host);
+    the_audit_finds_each_hole(&host);
+    interop_can_be_closed_for_all(&host);
+
+    host.provision("undo --all --yes").ok().says("wsl.exe --terminate Ubuntu-24.04");
+    assert_eq!(host.root("cat /etc/wsl.conf").ok().stdout, CONF);
+    host.user("dev", CONNECT).ok();
+    host.root("nft list tables").ok().never_says("provision");
+    a_bad_wsl_conf_is_named(&host);
+}
+
+fn the_first_apply_leaves_a_restart_pending(host: &Host) {
+    apply(host, PLAIN).ok().says("Restart pending").says("wsl.exe --terminate Ubuntu-24.04");
+    let edited = CONF.replace("umask=22", "umask=077,uid=1000,gid=1000")
+        + "# Added by provision.\r\n[boot]\r\nsystemd=true\r\n";
+    assert_eq!(host.root("cat /etc/wsl.conf").ok().stdout, edited);
+    host.root("nft list table inet provision-Ubuntu-24.04; test $(id -u agent) -ge 30000").ok();
+    host.user("agent", CONNECT).fails().says("Permission denied");
+
+    let drives = check(&host.provision("audit --json").exits(3), "wsl.agent.drives");
+    assert!(drives["detail"].as_str().unwrap().contains("restart pending"), "{drives}");
+    host.user("dev", "provision shell </dev/null").fails().says("/mnt/c is open to agents");
+}
+
+fn after_the_restart_it_is_safe(host: &Host) {
+    for script in [CONNECT, "ls /mnt/c"] {
+        host.user("agent", script).fails().says("Permission denied");
+        host.user("dev", script).ok();
+    }
+    host.user("dev", "provision shell </dev/null").ok();
+    host.provision("plan").ok().never_says("Restart pending");
+    host.provision("audit").ok();
+}
+
+fn the_audit_finds_each_hole(host: &Host) {
+    audit_finds(host, "wsl.agent.interop", "chmod 777 /run/WSL", "provision apply --yes");
+    let fstab = "mkdir /srv/share; mount -t tmpfs drvfs /srv/share";
+    audit_finds(host, "wsl.agent.drives", fstab, "umount /srv/share").says("/srv/share");
+    let desktop =
+        open_socket("/mnt/wsl/docker-desktop/shared-sockets/guest-services/docker.proxy.sock");
+    audit_finds(host, "root.agent.sockets", &desktop, "rm -r /mnt/wsl").says("docker.proxy.sock");
+    audit_finds(host, "wsl.conf", "echo '; note' >>/etc/wsl.conf", "sed -i '$d' /etc/wsl.conf")
+        .says("line 10");
+}
+
+fn interop_can_be_closed_for_all(host: &Host) {
+    apply(host, &format!("{PLAIN}wsl: {{ interop: off }}\n")).ok();
+    host.user("dev", CONNECT).fails().says("Permission denied");
+    host.root("cat /etc/wsl.conf").ok().says("[interop] enabled=false");
+    apply(host, PLAIN).ok();
+    host.user("dev", CONNECT).ok();
+    host.root("cat /etc/wsl.conf").ok().never_says("interop");
+}
+
+fn a_bad_wsl_conf_is_named(host: &Host) {
+    host.write("/etc/wsl.conf", "[network]\nhost_name=x\n[boot]\nsystemd=true\n");
+    host.plan(PLAIN).ok().says("WSL stops reading /etc/wsl.conf at line 2");
+    host.write("/etc/wsl.conf", "[user]\ndefault=agent\n");
+    host.plan(PLAIN).exits(1).says("makes agent the default user");
+}
