@@ -36,6 +36,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
         ));
         return checks;
     }
+    checks.push(Check::pass("gateway.up", "the gateway answers"));
     checks.push(verdict(
         "strangers",
         "other accounts are turned away",
