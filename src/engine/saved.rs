@@ -78,7 +78,10 @@ impl Reading<'_> {
         if changed.is_empty() {
             return Ok(());
         }
-        let examples = changed.into_iter().take(5).collect::<Vec<_>>().join("\n");
+        const MOST: usize = 5;
+        let more = (changed.len() > MOST).then(|| format!("and {} more", changed.len() - MOST));
+        let examples: Vec<_> = changed.into_iter().take(MOST).chain(more.as_deref()).collect();
+        let examples = examples.join("\n");
         bail!(
             "the plan is stale: this has changed since it was made\n{examples}\nnothing was changed; plan again"
         )

@@ -27,6 +27,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 pub struct Process {
     pub pid: Pid,
     pub uid: u32,
+    pub groups: Vec<u32>,
     pub name: String,
 }
 
@@ -47,7 +48,8 @@ pub fn all() -> impl Iterator<Item = Process> {
         let uid = field("Uid:")?.split_whitespace().next()?.parse().ok()?;
         let ended = field("State:")?.starts_with('Z') && field("Threads:")? == "1";
         let name = field("Name:")?.to_owned();
-        (!ended).then_some(Process { pid, uid, name })
+        let groups = field("Groups:")?.split_whitespace().flat_map(str::parse).collect();
+        (!ended).then_some(Process { pid, uid, groups, name })
     })
 }
 

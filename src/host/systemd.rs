@@ -38,6 +38,16 @@ pub fn runtime_dir(uid: u32) -> PathBuf {
     format!("/run/user/{uid}").into()
 }
 
+/// The file that makes a user's manager run from boot.
+pub fn linger_file(user: &Account) -> PathBuf {
+    Path::new("/var/lib/systemd/linger").join(&user.name)
+}
+
+/// Whether a user's manager should be running now.
+pub fn lingers(user: &Account) -> bool {
+    Init::detect() == Init::Systemd && linger_file(user).exists()
+}
+
 /// `systemctl` for the system, or for the manager of `user`.
 pub fn systemctl(user: Option<&Account>) -> Command {
     let mut systemctl = command("systemctl");

@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::template::fill;
 use super::{Agent, Context, Desired};
 use crate::host::files::Perms;
-use crate::host::systemd::runtime_dir;
+use crate::host::systemd::{linger_file, runtime_dir};
 use crate::resource::{Phase, Reload, Unit};
 
 const LAUNCHER: &str = "/etc/provision/dockerd-inside";
@@ -27,7 +27,7 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
     for agent in agents {
         let text = fill!("docker/daemon.service", name: agent.name, config: agent.config_dir(), launcher: LAUNCHER)?;
         out.unit(unit(agent), text, why);
-        let linger = Path::new("/var/lib/systemd/linger").join(&*agent.name);
+        let linger = linger_file(agent);
         out.file(
             linger,
             Perms::root(0o644),

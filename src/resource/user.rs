@@ -6,11 +6,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Description, Kind, Step, Transition};
+use super::admission::Admission;
+use super::{Description, Kind, Preview, Step, Transition};
 use crate::host::accounts::{Accounts, IdRange, Password};
 use crate::host::command::{Run, command};
 use crate::host::facts::Facts;
-use crate::host::shadow;
+use crate::host::systemd::{self, Init};
+use crate::host::text::count;
+use crate::host::{processes, shadow};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct User {
@@ -66,7 +69,16 @@ impl User {
         }
         let accounts = Accounts::read()?;
         let found = self.state(&accounts).context("useradd succeeded, but made no account")?;
-        self.update(&found, after, &accounts)
+        if outdated_processes(&found, after, &accounts) == 0 {
+            return self.update(&found, after, &accounts);
+        }
+        Admission { name: self.name.clone(), uids: vec![IdRange::only(found.uid)] }
+            .end_processes()?;
+        self.update(&found, after, &accounts)?;
+        match accounts.user(&self.name) {
+            Some(account) if systemd::lingers(account) => systemd::start_user_manager(account),
+            _ => Ok(()),
+        }
     }
 
     fn delete(&self) -> Result<()> {
@@ -120,6 +132,22 @@ impl User {
     }
 }
 
+/// A process keeps the groups and ids that it started with, so taking those away means ending it.
+fn outdated_processes(found: &UserState, after: &UserState, accounts: &Accounts) -> usize {
+    let lost = found.groups.iter().filter(|name| !after.groups.contains(name));
+    let lost: Vec<_> =
+        lost.filter_map(|name| accounts.group(name)).map(|group| group.gid).collect();
+    let renumbered =
+        (found.uid, &found.subuids, &found.subgids) != (after.uid, &after.subuids, &after.subgids);
+    if Init::detect() == Init::Chroot || (lost.is_empty() && !renumbered) {
+        return 0;
+    }
+    let running: Vec<_> = processes::of(&[IdRange::only(found.uid)]).collect();
+    let holds_lost =
+        running.iter().any(|process| process.groups.iter().any(|gid| lost.contains(gid)));
+    if renumbered || holds_lost { running.len() } else { 0 }
+}
+
 fn identity(state: &UserState) -> Vec<String> {
     vec![
         format!("--uid={}", state.uid),
@@ -134,6 +162,16 @@ impl Kind for User {
 
     fn read(&self, facts: &Facts) -> Result<Option<UserState>> {
         Ok(self.state(&facts.accounts))
+    }
+
+    fn preview(&self, change: &Transition<UserState>, facts: &Facts) -> Result<Preview> {
+        let states = change.before.as_ref().zip(change.after.as_ref());
+        let outdated =
+            states.map_or(0, |(found, after)| outdated_processes(found, after, &facts.accounts));
+        let work = (outdated > 0).then(|| {
+            format!("ends {}, started with the old ids", count(outdated, "running program"))
+        });
+        Ok(Preview { work: work.into_iter().collect(), notes: Vec::new() })
     }
 
     fn write(&self, change: &Transition<UserState>, _: &mut Step) -> Result<()> {

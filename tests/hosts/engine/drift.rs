@@ -11,6 +11,11 @@ fn each_kind_of_drift_is_named_and_mended() {
         ("echo agent:hunter2 | chpasswd", "user:agent", "passwd -S agent | grep ' L '"),
         ("passwd -d push", "user:push", "passwd -S push | grep ' L '"),
         ("usermod -aG docker,video agent", "user:agent", "[ \"$(id -Gn agent)\" = 'agent video' ]"),
+        (
+            "usermod -aG docker agent; setsid -f setpriv --reuid agent --regid agent --init-groups sleep 600 &>/dev/null",
+            "user:agent",
+            "not pgrep -u agent sleep",
+        ),
         ("usermod -aG dev agent", "user:agent", "not runuser -u agent ls /home/dev"),
         (
             "setfacl -m u:agent:rx,u:www-data:x /home/dev",
