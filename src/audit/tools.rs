@@ -1,8 +1,49 @@
-//! Not written yet.
+//! Whether each agent can start its tool, and cannot change it. Its config is a matter of drift.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use rustix::fs::{Access, AtFlags, CWD, accessat};
 
 use super::Check;
-use crate::policy::Context;
+use crate::host::files::real_path;
+use crate::policy::{Agent, Context, tools};
+use crate::profile::Tool;
 
-pub fn checks(_: &Context) -> Vec<Check> {
-    Vec::new()
+pub fn checks(cx: &Context) -> Vec<Check> {
+    let with_tools = cx.agents.iter().filter(|agent| agent.exists);
+    let checked = with_tools.filter_map(|agent| {
+        let id = format!("tool:{}", agent.name);
+        let unknown = |error| Check::unknown(&id, format!("{error:#}"), "run: provision apply");
+        Some(check(&id, agent, agent.settings.tool?).unwrap_or_else(unknown))
+    });
+    checked.collect()
+}
+
+fn check(id: &str, agent: &Agent, tool: Tool) -> Result<Check> {
+    let program = tools::program(tool)?;
+    let real = real_path(&program);
+    let may = |path: &Path, access| accessat(CWD, path, access, AtFlags::EACCESS).is_ok();
+    let controls = |path: &&Path| {
+        may(path, Access::WRITE_OK) || path.metadata().is_ok_and(|it| it.uid() == agent.uid)
+    };
+    let (runs, controlled) = agent.acting(|| {
+        let controlled = program.ancestors().chain(real.ancestors()).find(controls);
+        (may(&program, Access::EXEC_OK), controlled.map(PathBuf::from))
+    })?;
+    let (name, program) = (&agent.name, program.display());
+    Ok(match controlled {
+        Some(path) => Check::fail(
+            id,
+            format!("{name} can change its tool, through {}", path.display()),
+            "make that path root's, and writable by root alone",
+        ),
+        None if runs => Check::pass(id, format!("{name} can run {program}, and cannot change it")),
+        None => Check::fail(
+            id,
+            format!("{name} cannot run {program}"),
+            "make it readable by everyone, or remove it and run: provision apply",
+        ),
+    })
 }

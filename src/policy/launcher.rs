@@ -1,9 +1,132 @@
-//! Not written yet.
+//! The units behind `run` and `restart`, and the wrappers for the profile's `commands`.
+
+use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Context, Desired};
+use super::template::fill;
+use super::{Agent, Context, Desired};
+use crate::host::files::Perms;
+use crate::host::text::{shell_word, unit_word};
+use crate::profile::Problem;
+use crate::resource::Unit;
+use crate::resource::line::{Line, Presence};
+use crate::run::commands::WRAPPERS;
+use crate::run::{SUPERVISOR_SOCKET, launch, restart, work_socket};
 
-pub fn want(_: &Context, _: &mut Desired) -> Result<()> {
+/// Sorts late, so that it has the last word on PATH.
+const LOGIN_SCRIPT: &str = "/etc/profile.d/zz-provision-commands.sh";
+/// Read by shells that pass over /etc/profile.d.
+const SHELL_FILES: [&str; 2] = ["/etc/bash.bashrc", "/etc/zsh/zshenv"];
+/// The wrappers themselves, or the ways in which we reach the agent, depend on these.
+const NEVER_WRAPPED: [&str; 4] = ["provision", "sudo", "sh", "xdg-open"];
+
+pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
+    if cx.agents.is_empty() {
+        return Ok(());
+    }
+    let binary = unit_word(&cx.program.to_string_lossy());
+    let why = "Runs start through sockets, so nobody needs sudo. Nothing runs between them.";
+    let supervisor = fill!("run/supervisor.service", owner: cx.owner.uid, binary: binary)?;
+    serve(out, "run", Path::new(SUPERVISOR_SOCKET), None, supervisor, why)?;
+    for agent in &cx.agents {
+        let service = fill!(
+            "run/work.service",
+            agent: agent.name,
+            uid: agent.uid,
+            env: agent.env_file(),
+            binary: binary,
+            memory: agent.settings.limits.memory,
+            tasks: agent.settings.limits.tasks,
+            wsl: cx.facts.wsl.is_some(),
+        )?;
+        let name = format!("work-{}", agent.name);
+        serve(out, &name, &work_socket(&agent.name), Some(cx.owner.uid), service, why)?;
+    }
+    if cx.agents.iter().any(|agent| !agent.settings.restart.is_empty()) {
+        let why = "Restarts a unit for an agent, if its profile lists that unit.";
+        let service = fill!("run/restart.service", binary: binary)?;
+        serve(out, "restart", Path::new(restart::SOCKET), None, service, why)?;
+    }
+    commands(cx, out)
+}
+
+/// A socket that starts `service` once for each connection. `only` may connect, or else anyone.
+fn serve(
+    out: &mut Desired,
+    name: &str,
+    path: &Path,
+    only: Option<u32>,
+    service: String,
+    why: &str,
+) -> Result<()> {
+    out.unit_file(&format!("provision-{name}@.service"), service, why);
+    let socket = Unit::system(format!("provision-{name}.socket"), "sockets.target");
+    out.unit(socket, fill!("run/listener.socket", path: path, uid: only)?, why);
+    Ok(())
+}
+
+fn commands(cx: &Context, out: &mut Desired) -> Result<()> {
+    let why = "When you type one of these commands, it runs as the agent.";
+    let binary = shell_word(&cx.program.to_string_lossy());
+    let mut names = Vec::new();
+    for agent in cx.agents.iter().filter(|agent| !agent.settings.commands.is_empty()) {
+        for name in &agent.settings.commands {
+            if NEVER_WRAPPED.contains(&name.as_str()) {
+                let message = format!(
+                    "{name} cannot be handed to an agent, since the wrappers need it\nremove it"
+                );
+                return Err(Problem::at(&["agents", &agent.name, "commands", name], message).into());
+            }
+            let script = format!(
+                "#!/bin/sh\nexec {binary} wrapper-enter {} -- {} \"$@\"\n",
+                agent.name,
+                shell_word(name)
+            );
+            out.file(Path::new(WRAPPERS).join(name.as_str()), Perms::root(0o755), script, why);
+            names.push(name);
+        }
+        let opener = format!("#!/bin/sh\nexec {binary} browser-open -- \"$1\"\n");
+        out.file(agent.config_dir().join("bin/xdg-open"), Perms::root(0o755), opener, why);
+        ddev(cx, agent, out)?;
+    }
+    if names.is_empty() {
+        return Ok(());
+    }
+    let (uid, folder) = (cx.owner.uid, WRAPPERS);
+    out.file(
+        LOGIN_SCRIPT,
+        Perms::root(0o644),
+        fill!("run/commands.sh.j2", uid: uid, folder: folder)?,
+        why,
+    );
+    for file in SHELL_FILES.into_iter().filter(|file| Path::new(file).is_file()) {
+        let text = format!("if [ -r {LOGIN_SCRIPT} ]; then . {LOGIN_SCRIPT}; fi");
+        out.want(Line { file: file.into(), text }, Presence::Listed, why);
+    }
+    if Path::new("/etc/fish").is_dir() {
+        let script = fill!("run/commands.fish", uid: uid, folder: folder)?;
+        out.file("/etc/fish/conf.d/provision-commands.fish", Perms::root(0o644), script, why);
+    }
+    let names: Vec<_> = names.iter().map(|name| name.as_str()).collect();
+    out.next_step(format!(
+        "Open a new shell, in which these run as the agent: {}",
+        names.join(", ")
+    ));
+    Ok(())
+}
+
+fn ddev(cx: &Context, agent: &Agent, out: &mut Desired) -> Result<()> {
+    if !agent.settings.commands.iter().any(|name| name.as_str() == "ddev") {
+        return Ok(());
+    }
+    let [http, https] =
+        [8800, 8843].map(|port| port + u16::from(port == cx.profile.model.url.port()));
+    let script = fill!("run/ddev.sh.j2", http: http, https: https, path: launch::SYSTEM_PATH)?;
+    let why = "Keeps DDEV's router off ports 80 and 443, and off the model's.";
+    out.file(agent.config_dir().join("bin/ddev"), Perms::root(0o755), script, why);
+    if !cx.facts.has_program("ddev") {
+        out.note("DDEV is not installed system-wide. Install it from its makers' package.");
+    }
     Ok(())
 }

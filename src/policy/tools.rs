@@ -1,9 +1,233 @@
-//! Not written yet.
+//! Each agent's coding tool, and the rules that it is given. A tool is a file in templates/tools.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde::Deserialize;
+use serde_json::json;
 
-use super::{Context, Desired};
+use super::gateway::model_access;
+use super::template::{fill, render};
+use super::{Agent, Context, Desired};
+use crate::host::command::{self, Run, command};
+use crate::host::files::{Perms, real_path};
+use crate::host::text::shell_word;
+use crate::host::view::agent_path;
+use crate::profile::{Name, Problem, Tool, Tree};
+use crate::resource::npm::Npm;
+use crate::run::launch::{self, Launch};
+use crate::run::{branch, client, soft_deny};
 
-pub fn want(_: &Context, _: &mut Desired) -> Result<()> {
+/// Codex takes its rules in one argument, and Linux allows 128 kB in one.
+const LARGEST_RULES: usize = 100_000;
+
+/// Each text is a template. One that comes out empty is left out.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Recipe {
+    package: String,
+    /// The oldest Node that installs and starts it.
+    node: u32,
+    /// The arguments that make it do the task on its standard input, unattended.
+    task: Vec<String>,
+    /// By path in the agent's config folder. `bin/TOOL` starts it.
+    files: BTreeMap<String, String>,
+    /// Where in that folder the rules go.
+    rules: String,
+}
+
+fn recipe(tool: Tool) -> Result<(&'static str, Recipe)> {
+    let (name, text) = match tool {
+        Tool::Cline => ("cline", include_str!("../../templates/tools/cline.yaml")),
+        Tool::Opencode => ("opencode", include_str!("../../templates/tools/opencode.yaml")),
+        Tool::Claude => ("claude", include_str!("../../templates/tools/claude.yaml")),
+        Tool::Codex => ("codex", include_str!("../../templates/tools/codex.yaml")),
+    };
+    Ok((name, serde_saphyr::from_str(text)?))
+}
+
+/// The program of `tool`, as it is or will be installed.
+pub fn program(tool: Tool) -> Result<PathBuf> {
+    let (name, recipe) = recipe(tool)?;
+    Ok(Npm { package: recipe.package, program: name.into() }.path())
+}
+
+pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
+    let tools: BTreeSet<_> = cx.agents.iter().filter_map(|agent| agent.settings.tool).collect();
+    for &tool in &tools {
+        let (name, recipe) = recipe(tool)?;
+        install(name, &recipe, out);
+    }
+    for agent in &cx.agents {
+        let mut files = BTreeMap::new();
+        let mut task = Vec::new();
+        if let Some(tool) = agent.settings.tool {
+            let (name, recipe) = recipe(tool)?;
+            (files, task) = configure(cx, agent, &recipe, &program(tool)?)?;
+            task.insert(0, agent.config_dir().join("bin").join(name).display().to_string());
+            out.next_step(format!(
+                "Check that the rules reach the model: provision canary --agent {}",
+                agent.name
+            ));
+        } else if !agent.settings.rules.is_empty() || !agent.settings.soft_deny.is_empty() {
+            let path = agent.config_dir().join("rules.md");
+            out.note(format!(
+                "{} has no tool. Point whatever it runs at {}.",
+                agent.name,
+                path.display()
+            ));
+            files.insert(path, rules(cx, agent)?);
+        }
+
+        let why = "Root owns these, and a run does not start if they have changed.";
+        for (path, text) in &files {
+            out.file(
+                path,
+                Perms::root(if text.starts_with("#!") { 0o755 } else { 0o644 }),
+                text,
+                why,
+            );
+        }
+        let files =
+            files.into_iter().map(|(path, text)| (path, launch::fingerprint(text.as_bytes())));
+        let model_url = model_access(cx).url;
+        let launch = Launch { format: launch::FORMAT, model_url, task, files: files.collect() };
+        let text = serde_json::to_string_pretty(&launch)? + "\n";
+        out.file(Launch::path(&agent.name), Perms::root(0o644), text, why);
+    }
+    if !tools.is_empty() && cx.profile.model.key_file.is_some() && cx.profile.model.name.is_none() {
+        out.note(
+            "Tools will ask for \"local-model\". A hosted model needs its own name in model.name.",
+        );
+    }
     Ok(())
+}
+
+fn install(name: &str, recipe: &Recipe, out: &mut Desired) {
+    let npm = Npm { package: recipe.package.clone(), program: name.into() };
+    let path = npm.path();
+    if !npm.is_installed() {
+        out.package("nodejs", "node");
+        out.package("npm", "npm");
+        if let Some(found) = node_version().filter(|found| *found < recipe.node) {
+            out.obstacles.push(format!(
+                "{name} needs Node {} or later, and this machine has {found}\n\
+                 install a newer Node system-wide, then apply again",
+                recipe.node
+            ));
+        }
+        let why =
+            "System-wide, so that no agent can change it. npm runs its install script as root.";
+        out.want(npm, path, why);
+    } else if ["/home", "/root"].iter().any(|home| real_path(&path).starts_with(home)) {
+        out.obstacles.push(format!(
+            "{} leads into a home, which agents cannot enter\nremove that link; apply will install {name}",
+            path.display()
+        ));
+    } else if is_node_script(&path) {
+        out.package("nodejs", "node");
+    }
+}
+
+fn is_node_script(program: &Path) -> bool {
+    let mut start = *b"#!/usr/bin/env ____";
+    let read = std::fs::File::open(program).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && start.ends_with(b"env node")
+}
+
+/// The major version of the Node that is installed, or else of the one that apt would install.
+fn node_version() -> Option<u32> {
+    let (output, lead) = match command::find("node") {
+        Some(node) => (command(node).arg("--version").run(), "v"),
+        None => {
+            (command("apt-cache").args(["show", "--no-all-versions", "nodejs"]).run(), "Version: ")
+        }
+    };
+    output.ok()?.lines().find_map(|line| line.strip_prefix(lead)?.split('.').next()?.parse().ok())
+}
+
+/// The files that set the tool up for `agent`, and the arguments for a task.
+fn configure(
+    cx: &Context,
+    agent: &Agent,
+    recipe: &Recipe,
+    program: &Path,
+) -> Result<(BTreeMap<PathBuf, String>, Vec<String>)> {
+    let (dir, access, denied) = (agent.config_dir(), model_access(cx), denied_patterns(agent)?);
+    let mut check = vec![cx.program.display().to_string(), "soft-deny".to_owned()];
+    check.extend(denied.iter().map(|pattern| format!("--pattern={pattern}")));
+    let values = json!({
+        "dir": dir,
+        "program": program,
+        "rules": dir.join(&recipe.rules),
+        "model": cx.profile.model.name_or_default(),
+        "url": access.url,
+        "url_without_v1": access.url.trim_end_matches('/').trim_end_matches("/v1"),
+        "key": access.key,
+        "soft_deny": denied,
+        "soft_deny_check": check.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" "),
+    });
+    let mut files = BTreeMap::from([(dir.join(&recipe.rules), rules(cx, agent)?)]);
+    for (path, template) in &recipe.files {
+        files.insert(dir.join(path), render(template, &values)?);
+    }
+    let mut task =
+        recipe.task.iter().map(|word| render(word, &values)).collect::<Result<Vec<_>>>()?;
+    files.retain(|_, text| !text.is_empty());
+    task.retain(|word| !word.is_empty());
+    Ok((files, task))
+}
+
+/// Each matches in any folder, so what anchors it is dropped.
+fn denied_patterns(agent: &Agent) -> Result<Vec<String>> {
+    let tidy = |written: &str| {
+        let parts = written.split('/').skip_while(|part| ["", ".", "~", "**"].contains(part));
+        let pattern = parts.collect::<Vec<_>>().join("/");
+        let pattern = pattern.trim_end_matches("/**").trim_end_matches('/').to_owned();
+        if pattern.is_empty() || soft_deny::compile(std::slice::from_ref(&pattern)).is_err() {
+            let message =
+                format!("{written:?} is not a file pattern\nwrite one like auth.json or \"*.pem\"");
+            return Err(Problem::at(&["agents", &agent.name, "soft_deny", written], message).into());
+        }
+        Ok(pattern)
+    };
+    agent.settings.soft_deny.iter().map(|written| tidy(written)).collect()
+}
+
+/// What the rules let an agent decide comes from what the walls really let it do.
+fn rules(cx: &Context, agent: &Agent) -> Result<String> {
+    let (settings, profile) = (&agent.settings, &cx.profile);
+    let trees = |role: fn(&Tree) -> &[Name]| {
+        let shared = profile.trees.iter().filter(|(_, tree)| role(tree).contains(&agent.name));
+        shared.map(|(path, _)| agent_path(path, &cx.owner.home)).collect::<Vec<_>>()
+    };
+    let push = profile.push.as_ref().filter(|_| profile.may_push(&agent.name));
+    let pattern = branch::pattern(profile)
+        .map_err(|error| Problem::at(&["push", "branches"], error.to_string()))?;
+    let text = fill!(
+        "tools/rules.md",
+        name: agent.name,
+        owner: cx.owner.name,
+        canary: client::CANARY,
+        writes: trees(Tree::writers),
+        reads: trees(Tree::readers),
+        allow: settings.allow,
+        time: settings.limits.time,
+        docker: settings.docker,
+        remotes: push.map(|push| &push.remotes),
+        branches: push.map(|push| &push.branches),
+        example_branch: pattern.replace('*', "TOPIC"),
+        restart: settings.restart,
+        delegates: settings.delegates,
+        soft_deny: settings.soft_deny,
+        owners_rules: settings.rules.iter().map(|file| cx.text_of(file).trim()).collect::<Vec<_>>(),
+    )?;
+    if text.len() > LARGEST_RULES {
+        let message =
+            "these rules come to over 100 kB, which would be sent with every request\nshorten them";
+        return Err(Problem::at(&["agents", &agent.name, "rules"], message).into());
+    }
+    Ok(text)
 }

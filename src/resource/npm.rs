@@ -1,26 +1,69 @@
-//! Not written yet.
+//! A program from npm, installed system-wide. Like a Debian package, it is never removed.
 
-use super::{Description, Kind, Step, Transition};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{Description, Kind, Lifetime, Step, Transition};
+use crate::host::command::{self, Run, command};
 use crate::host::facts::Facts;
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Npm {}
+const PREFIX: &str = "/usr/local";
 
-impl std::fmt::Display for Npm {
-    fn fmt(&self, _: &mut std::fmt::Formatter) -> std::fmt::Result {
-        todo!()
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Npm {
+    pub package: String,
+    pub program: String,
+}
+
+impl Npm {
+    /// Where the program is, or will be once it is installed.
+    pub fn path(&self) -> PathBuf {
+        let ours = Path::new(PREFIX).join("bin").join(&self.program);
+        if ours.is_file() { ours } else { command::find(&self.program).unwrap_or(ours) }
+    }
+
+    /// npm links the program before its install script has run, so the link alone proves nothing.
+    fn unfinished_mark(&self) -> PathBuf {
+        Path::new(PREFIX).join(format!(".provision-installing-{}", self.program))
+    }
+
+    pub fn is_installed(&self) -> bool {
+        self.path().is_file() && !self.unfinished_mark().exists()
+    }
+}
+
+impl fmt::Display for Npm {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "npm:{}", self.package)
     }
 }
 
 impl Kind for Npm {
-    type State = bool;
-    fn read(&self, _: &Facts) -> anyhow::Result<Option<bool>> {
-        todo!()
+    type State = PathBuf;
+
+    const LIFETIME: Lifetime = Lifetime::Forever;
+
+    fn read(&self, _: &Facts) -> Result<Option<PathBuf>> {
+        Ok(self.is_installed().then(|| self.path()))
     }
-    fn write(&self, _: &Transition<bool>, _: &mut Step) -> anyhow::Result<()> {
-        todo!()
+
+    fn write(&self, _: &Transition<PathBuf>, _: &mut Step) -> Result<()> {
+        std::fs::write(self.unfinished_mark(), "")?;
+        // Whatever root's umask is, the agent must be able to read what is installed.
+        let mut npm = command("sh");
+        npm.args(["-c", r#"umask 022 && exec npm "$@""#, "npm", "install", "--global"]);
+        npm.args(["--prefix", PREFIX, "--no-audit", "--no-fund", "--", &self.package]);
+        let advice =
+            || format!("cannot install {}; mend what npm reports, and apply again", self.package);
+        npm.with_proxies().env("HOME", "/root").run().with_context(advice)?;
+        ensure!(self.path().is_file(), "{} did not install {}", self.package, self.program);
+        Ok(std::fs::remove_file(self.unfinished_mark())?)
     }
-    fn describe(&self, _: &bool) -> Description {
-        todo!()
+
+    fn describe(&self, path: &PathBuf) -> Description {
+        Description::summary(format!("the latest release, as {}", path.display()))
     }
 }

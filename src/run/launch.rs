@@ -1,0 +1,92 @@
+//! What apply worked out about starting an agent, written down for the launcher.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::agent_bin;
+use crate::host::accounts::Account;
+use crate::profile::agent_dir;
+
+pub const FORMAT: u32 = 1;
+
+/// Where a system-wide program is looked for, in the order of a login shell.
+pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Launch {
+    pub format: u32,
+    pub model_url: String,
+    /// Runs the task on its standard input. Empty for an agent with no tool.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub task: Vec<String>,
+    /// The rules and the tool's config, each with its [`fingerprint`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<PathBuf, String>,
+}
+
+impl Launch {
+    pub fn path(agent: &str) -> PathBuf {
+        agent_dir(agent).join("launch.json")
+    }
+
+    pub fn load(agent: &str) -> Result<Self> {
+        let path = Self::path(agent);
+        let read = || anyhow::Ok(serde_json::from_slice::<Self>(&fs::read(&path)?)?);
+        let launch = read().with_context(|| format!("cannot read {}", path.display()))?;
+        ensure!(launch.format == FORMAT, "{} is from another release", path.display());
+        Ok(launch)
+    }
+
+    pub fn check_files(&self) -> Result<()> {
+        for (path, expected) in &self.files {
+            let same = fs::read(path).is_ok_and(|content| fingerprint(&content) == *expected);
+            let is_roots =
+                fs::metadata(path).is_ok_and(|it| it.uid() == 0 && it.mode() & 0o022 == 0);
+            ensure!(
+                same && is_roots,
+                "the rules are not intact: {} is not as apply left it\nrun: provision apply",
+                path.display()
+            );
+        }
+        Ok(())
+    }
+}
+
+pub fn fingerprint(content: &[u8]) -> String {
+    blake3::hash(content).to_hex()[..32].to_owned()
+}
+
+/// `words` with the environment of `agent`, and none of the caller's but its terminal's type.
+pub fn agent_command(agent: &Account, words: &[impl AsRef<std::ffi::OsStr>]) -> Result<Command> {
+    let (program, arguments) = words.split_first().context("there is no command to run")?;
+    let file = agent_dir(&agent.name).join("env");
+    let text =
+        fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
+    let settings = shlex::split(&text).with_context(|| format!("{} is damaged", file.display()))?;
+    let (bin, home) = (agent_bin(&agent.name), &agent.home);
+    let describes_terminal =
+        |name: &str| ["TERM", "COLORTERM", "LANG"].contains(&name) || name.starts_with("LC_");
+
+    let mut command = Command::new(program);
+    command.args(arguments).env_clear().env("LANG", "C.UTF-8");
+    command.envs(
+        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(describes_terminal)),
+    );
+    command.env("USER", &agent.name).env("LOGNAME", &agent.name);
+    command.env("HOME", home).env("SHELL", &agent.shell);
+    command.envs(settings.iter().filter_map(|setting| setting.split_once('=')));
+    command.env("PATH", format!("{}:{SYSTEM_PATH}:{}/.local/bin", bin.display(), home.display()));
+    Ok(command)
+}
+
+/// Says why a program did not start, and gives the status that a shell would.
+pub fn report_unstarted(command: &Command, error: &std::io::Error) -> u8 {
+    eprintln!("cannot run {}: {error}", command.get_program().display());
+    if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }
+}

@@ -1,0 +1,229 @@
+//! What is kept of each run, in a folder that only the owner can enter.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use jiff::{Timestamp, ZonedDateTime};
+use serde::{Deserialize, Serialize};
+
+use super::messages::{Leftovers, Work};
+use super::worktree::Topic;
+use crate::profile::Name;
+
+pub const RUNS: &str = "/var/log/provision-runs";
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Record {
+    pub format: u32,
+    pub id: String,
+    pub agent: Name,
+    pub work: Work,
+    pub place: Option<Place>,
+    /// The runs that delegated this one, nearest first.
+    pub parents: Vec<String>,
+    pub started: Timestamp,
+    pub deadline: Timestamp,
+    pub supervisor: u32,
+    /// What tells this run's processes from the agent's others.
+    pub cgroup: Option<String>,
+    pub topic: Option<Topic>,
+    pub ended: Option<Timestamp>,
+    pub ending: Option<Ending>,
+    pub leftovers: Option<Leftovers>,
+}
+
+/// The working tree of a run, or its folder if that is in no repository.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Place {
+    pub top: PathBuf,
+    pub is_repository: bool,
+    pub writes: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Exited(u8),
+    TimedOut,
+    Stopped,
+    Blocked(Handoff),
+    NotStarted(String),
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Handoff {
+    pub doing: Option<String>,
+    pub action: String,
+    pub why: String,
+    pub next: String,
+}
+
+impl Ending {
+    pub fn status(&self) -> u8 {
+        match self {
+            Self::Exited(status) => *status,
+            Self::NotStarted(_) => 1,
+            Self::Blocked(_) => 5,
+            Self::TimedOut => 124,
+            Self::Stopped => 130,
+        }
+    }
+
+    pub fn state(&self) -> &'static str {
+        match self {
+            Self::Exited(0) => "done",
+            Self::Exited(_) => "failed",
+            Self::NotStarted(_) => "not started",
+            Self::Blocked(_) => "blocked",
+            Self::TimedOut => "timed out",
+            Self::Stopped => "stopped",
+        }
+    }
+}
+
+impl Record {
+    /// Makes the folder of a run that starts now.
+    pub fn create(agent: Name, work: Work, deadline: Timestamp) -> Result<Self> {
+        let now = ZonedDateTime::now();
+        let second = now.strftime("%Y%m%d-%H%M%S").to_string();
+        let mut id = second.clone();
+        for twin in 2.. {
+            match fs::create_dir(Path::new(RUNS).join(&id)) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    id = format!("{second}-{twin}");
+                }
+                made => {
+                    made.with_context(|| format!("cannot record a run in {RUNS}"))?;
+                    break;
+                }
+            }
+        }
+        Ok(Self {
+            format: FORMAT,
+            id,
+            agent,
+            work,
+            place: None,
+            parents: Vec::new(),
+            started: now.timestamp(),
+            deadline,
+            supervisor: std::process::id(),
+            cgroup: None,
+            topic: None,
+            ended: None,
+            ending: None,
+            leftovers: None,
+        })
+    }
+
+    pub fn load(id: &str) -> Result<Self> {
+        let path = Path::new(RUNS).join(id).join("run.json");
+        let json = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let record: Self = serde_json::from_slice(&json)
+            .with_context(|| format!("{} is damaged", path.display()))?;
+        ensure!(record.format == FORMAT, "{} is from another release", path.display());
+        Ok(record)
+    }
+
+    pub fn save(&self) -> Result<()> {
+        self.store("run.json", self)
+    }
+
+    /// Left by the process that took the handoff, for the supervisor of this run.
+    pub fn leave_handoff(&self, handoff: &Handoff) -> Result<()> {
+        self.store("handoff", handoff)
+    }
+
+    pub fn take_handoff(&self) -> Option<Handoff> {
+        let json = fs::read(self.file("handoff")).ok()?;
+        fs::remove_file(self.file("handoff")).ok()?;
+        serde_json::from_slice(&json).ok()
+    }
+
+    fn store(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        let draft = self.file(&format!("{name}.{}", std::process::id()));
+        fs::write(&draft, serde_json::to_vec_pretty(value)?)
+            .and_then(|()| fs::rename(&draft, self.file(name)))
+            .with_context(|| format!("cannot write {}", self.file(name).display()))
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.file("log")
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        Path::new(RUNS).join(&self.id).join(name)
+    }
+
+    /// A run with no ending and no supervisor was cut off, by a power cut for instance.
+    pub fn state(&self) -> &'static str {
+        match &self.ending {
+            Some(ending) => ending.state(),
+            None if is_live(&self.id) => "running",
+            None => "interrupted",
+        }
+    }
+
+    /// Asks the supervisor to end the run. It checks for a handoff first.
+    pub fn stop(&self) -> Result<()> {
+        ensure!(is_live(&self.id), "run {} is not running: it is {}", self.id, self.state());
+        let supervisor = nix::unistd::Pid::from_raw(self.supervisor.try_into()?);
+        Ok(nix::sys::signal::kill(supervisor, nix::sys::signal::SIGTERM)?)
+    }
+}
+
+/// Marks a run as live. The mark is a lock, so it goes with its holder however that ends.
+pub struct Live {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Live {
+    pub fn mark(id: &str) -> Result<Self> {
+        fs::create_dir_all(marks())?;
+        let path = marks().join(id);
+        let lock = File::create(&path)?;
+        lock.lock()?;
+        Ok(Self { path, _lock: lock })
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+fn marks() -> PathBuf {
+    Path::new(RUNS).join(".live")
+}
+
+pub fn is_live(id: &str) -> bool {
+    File::open(marks().join(id)).is_ok_and(|mark| mark.try_lock_shared().is_err())
+}
+
+/// The runs that have not ended, however long the history is.
+pub fn running() -> Result<Vec<Record>> {
+    let live = ids_in(&marks())?.into_iter().filter(|id| is_live(id));
+    let records: Vec<_> = live.map(|id| Record::load(&id)).collect::<Result<_>>()?;
+    Ok(records.into_iter().filter(|record| record.ending.is_none()).collect())
+}
+
+/// Every run's id, oldest first.
+pub fn ids() -> Result<Vec<String>> {
+    ids_in(Path::new(RUNS))
+}
+
+fn ids_in(folder: &Path) -> Result<Vec<String>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.with_context(|| format!("only the owner can see runs, in {RUNS}"))?,
+    };
+    let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let mut ids: Vec<_> = names.filter(|name| !name.starts_with('.')).collect();
+    ids.sort();
+    Ok(ids)
+}

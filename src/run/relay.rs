@@ -1,0 +1,97 @@
+//! Carries a run's output to its log and to whoever is watching.
+
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::Mode;
+
+use super::log::Log;
+use super::messages::{Reply, Stream};
+use super::wire;
+
+/// The log and the caller have separate locks, so a paused pager holds up only the output.
+pub struct Audience {
+    log: Mutex<Log>,
+    caller: Mutex<Option<UnixStream>>,
+}
+
+impl Audience {
+    pub fn new(log: Log, caller: UnixStream) -> Arc<Self> {
+        Arc::new(Self { log: log.into(), caller: Some(caller).into() })
+    }
+
+    pub fn note(&self, text: &str) {
+        self.log.lock().unwrap().note(text);
+    }
+
+    /// A caller that has gone is not an error here: its hanging up is what stops the run.
+    pub fn tell(&self, reply: &Reply) {
+        if let Some(caller) = &*self.caller.lock().unwrap() {
+            let _ = wire::send(caller, reply);
+        }
+    }
+
+    pub fn dismiss_caller(&self) {
+        self.caller.lock().unwrap().take();
+    }
+}
+
+/// One of the run's two outputs.
+pub struct Relay {
+    reader: PipeReader,
+    stream: Stream,
+}
+
+/// A [`Relay`] at work.
+pub struct Relaying {
+    keep_going: PipeWriter,
+    thread: JoinHandle<io::Result<()>>,
+}
+
+impl Relay {
+    pub fn new(stream: Stream) -> io::Result<(Self, PipeWriter)> {
+        let (reader, writer) = io::pipe()?;
+        // The pipe is ours, and the agent's `echo >/dev/stderr` opens it anew.
+        rustix::fs::fchmod(&writer, Mode::from_raw_mode(0o622))?;
+        Ok((Self { reader, stream }, writer))
+    }
+
+    pub fn start(self, audience: &Arc<Audience>) -> io::Result<Relaying> {
+        let (over, keep_going) = io::pipe()?;
+        let audience = Arc::clone(audience);
+        Ok(Relaying {
+            keep_going,
+            thread: std::thread::spawn(move || self.carry(&over, &audience)),
+        })
+    }
+
+    /// It does not wait for the pipe's end, which a process outside the run could hold off.
+    fn carry(&self, over: &PipeReader, audience: &Audience) -> io::Result<()> {
+        loop {
+            let mut watched = [&self.reader, over].map(|pipe| PollFd::new(pipe, PollFlags::IN));
+            rustix::io::retry_on_intr(|| poll(&mut watched, None))?;
+            let mut bytes = vec![0; rustix::io::ioctl_fionread(&self.reader)? as usize];
+            (&self.reader).read_exact(&mut bytes)?;
+            if !bytes.is_empty() {
+                let stream = self.stream;
+                audience.log.lock().unwrap().output(stream, &bytes);
+                audience.tell(&Reply::Output { stream, base64: BASE64_STANDARD.encode(&bytes) });
+            }
+            if bytes.is_empty() || !watched[1].revents().is_empty() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Relaying {
+    /// Passes on what is still in the pipe.
+    pub fn finish(self) -> io::Result<()> {
+        drop(self.keep_going);
+        self.thread.join().expect("relaying does not panic")
+    }
+}

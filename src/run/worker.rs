@@ -1,0 +1,140 @@
+//! The agent's side of a run: getting ready and becoming the tool, and afterwards saving its work.
+
+use std::ffi::CString;
+use std::fs;
+use std::io::{Seek, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use nix::unistd;
+
+use super::launch::{self, Launch};
+use super::messages::{Event, Job, Leftovers, Work, WrapUp};
+use super::wire;
+use super::worktree::{Repository, Saved};
+use crate::gateway::probe::model_answers;
+use crate::host::accounts::Account;
+use crate::host::command::Run;
+use crate::profile::{self, Limits};
+
+/// It must not hold the word that the reply is checked for.
+const CANARY_TASK: &str = "Say hello in one short sentence. Use no tools and change nothing.";
+
+/// Returns only if the tool did not start, with the status to exit with.
+pub fn work(agent: &str) -> Result<u8> {
+    let agent = super::account(agent)?;
+    // Root goes before anything is read.
+    unistd::initgroups(&CString::new(&*agent.name)?, agent.gid.into())?;
+    unistd::setgid(agent.gid.into())?;
+    unistd::setuid(agent.uid.into())?;
+
+    let socket = wire::accepted()?;
+    let [out, err] = wire::receive_outputs(&socket)?;
+    match prepare(&agent, wire::receive(&socket)?) {
+        Ok((mut command, prepared)) => {
+            wire::send(&socket, &prepared)?;
+            let error = command.stdout(out).stderr(err).exec();
+            Ok(launch::report_unstarted(&command, &error))
+        }
+        Err(error) => wire::send(&socket, &Event::Refused(format!("{error:#}"))).map(|()| 1),
+    }
+}
+
+fn prepare(agent: &Account, job: Job) -> Result<(Command, Event)> {
+    let launch = Launch::load(&agent.name)?;
+    launch.check_files()?;
+    let mut notes = Vec::new();
+    match model_answers(&launch.model_url) {
+        // An agent with no tool may have no use for a model.
+        Err(error) if launch.task.is_empty() => notes.push(format!("{error:#}")),
+        answer => answer?,
+    }
+    let profile = profile::installed()?;
+    let settings = profile.agents.iter().find(|(name, _)| name.as_str() == agent.name);
+    notes.extend(unenforced(&settings.context("the profile no longer names this agent")?.1.limits));
+
+    let (dir, words, input) = match job.work {
+        Work::Task { dir, text } => (dir, launch.task, task_input(&text)?),
+        Work::Command { dir, words } => (dir, words, Stdio::null()),
+        Work::Canary => {
+            let empty = agent.home.join(".cache/provision-canary");
+            fs::create_dir_all(&empty)?;
+            (empty, launch.task, task_input(CANARY_TASK)?)
+        }
+    };
+    std::env::set_current_dir(&dir)
+        .with_context(|| format!("{} cannot enter {}", agent.name, dir.display()))?;
+    let mut command = launch::agent_command(agent, &words)?;
+    command.stdin(input).env("PWD", &dir).env("PROVISION_RUN", &job.id);
+    let topic = job
+        .topic
+        .map(|request| Repository(&request.repository.clone()).begin(request, &job.id, &mut notes));
+    Ok((command, Event::Prepared { topic: topic.transpose()?, notes }))
+}
+
+/// A task goes in on standard input: in an argument, tools add quotes to it or refuse a lone word,
+/// and every user of the machine could read it.
+fn task_input(task: &str) -> Result<Stdio> {
+    let mut file = tempfile::tempfile()?;
+    // A leading slash would make it one of the tool's own commands, which the model never sees.
+    let lead = if task.trim_start().starts_with('/') { "Task: " } else { "" };
+    write!(file, "{lead}{task}")?;
+    file.rewind()?;
+    Ok(file.into())
+}
+
+/// Systemd passes over a limit in silence where the kernel has no controller for it.
+fn unenforced(limits: &Limits) -> Vec<String> {
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let is_set = |controller: &str| {
+        groups.lines().any(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", group] => {
+                Path::new(&format!("/sys/fs/cgroup{group}/{controller}.max")).exists()
+            }
+            [_, version_1, group] => version_1 == controller && group.contains("/provision-work-"),
+            _ => false,
+        })
+    };
+    [("memory", "memory", limits.memory.is_some()), ("task", "pids", limits.tasks.is_some())]
+        .into_iter()
+        .filter(|(_, controller, asked)| *asked && !is_set(controller))
+        .map(|(what, controller, _)| {
+            format!("the {what} limit is not enforced: this machine has no {controller} controller")
+        })
+        .collect()
+}
+
+/// Runs as the agent once every process of the run is gone.
+pub fn wrap_up(agent: &str) -> Result<()> {
+    let (agent, socket) = (super::account(agent)?, wire::accepted()?);
+    // With no such message, the run never started.
+    let Ok(WrapUp { id, repository, topic }) = wire::receive(&socket) else { return Ok(()) };
+    let mut leftovers = Leftovers::default();
+    let containers = std::thread::scope(|scope| {
+        let containers = scope.spawn(|| containers(&agent));
+        if let Some(repository) = repository.as_deref().map(Repository) {
+            if let Some(topic) = topic {
+                let saved = repository.save(&topic, &id, &mut leftovers.notes);
+                leftovers.saved = saved
+                    .unwrap_or_else(|error| Some(Saved::Uncommitted { why: format!("{error:#}") }));
+            }
+            leftovers.commits = repository.last_commits();
+        }
+        containers.join().expect("listing does not panic")
+    });
+    match containers {
+        Ok(containers) => leftovers.containers = containers,
+        Err(error) => leftovers.notes.push(format!("cannot list containers: {error:#}")),
+    }
+    wire::send(&socket, &Event::WrappedUp(leftovers))
+}
+
+/// Containers belong to the agent's daemon and not to the run, so they are still there.
+fn containers(agent: &Account) -> Result<Vec<String>> {
+    let list = ["timeout", "10", "docker", "ps", "--format", "{{.Names}} ({{.Image}})"];
+    let mut list = launch::agent_command(agent, &list)?;
+    let has_docker = list.get_envs().any(|(name, _)| name == "DOCKER_HOST");
+    Ok(if has_docker { list.run()?.lines().map(str::to_owned).collect() } else { Vec::new() })
+}

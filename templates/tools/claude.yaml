@@ -1,0 +1,29 @@
+package: "@anthropic-ai/claude-code"
+node: 18
+task: [--print, --dangerously-skip-permissions]
+files:
+  bin/claude: |
+    #!/bin/sh
+    exec {{ program | shell_word }} --settings {{ dir }}/claude.json --append-system-prompt-file {{ rules }} "$@"
+  # It would assume a window of a million tokens for a model that it does not know.
+  claude.json: |
+    {
+      "env": {
+        "ANTHROPIC_BASE_URL": {{ url_without_v1 | json }},
+        "ANTHROPIC_AUTH_TOKEN": {{ key | json }},
+    {% for use in ["", "DEFAULT_OPUS_", "DEFAULT_SONNET_", "DEFAULT_HAIKU_"] %}
+        "ANTHROPIC_{{ use }}MODEL": {{ model | json }},
+    {% endfor %}
+        "CLAUDE_CODE_SUBAGENT_MODEL": {{ model | json }},
+    {% if "claude" not in model %}
+        "CLAUDE_CODE_MAX_CONTEXT_TOKENS": "65536",
+    {% endif %}
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"
+      },
+      "permissions": {"deny": [
+    {% for it in soft_deny %}
+        {{ ("Read(//**/" ~ it ~ ")") | json }}, {{ ("Read(//**/" ~ it ~ "/**)") | json }}{{ "" if loop.last else "," }}
+    {% endfor %}
+      ]}
+    }
+rules: rules.md

@@ -1,0 +1,30 @@
+package: "@openai/codex"
+node: 16
+# The account is the sandbox. Codex passes over a hook that nobody has approved in a terminal.
+task:
+  - exec
+  - --skip-git-repo-check
+  - --dangerously-bypass-approvals-and-sandbox
+  - "{% if soft_deny %}--dangerously-bypass-hook-trust{% endif %}"
+  - "-"
+files:
+  # Its config folder has to be writable, and /etc/codex would bind the owner too, so these are flags.
+  bin/codex: |
+    #!/bin/sh
+    exec {{ program | shell_word }} \
+      -c {{ ("model=" ~ (model | json)) | shell_word }} -c model_provider=local \
+      -c model_providers.local.name=local -c model_providers.local.wire_api=responses \
+      -c {{ ("model_providers.local.base_url=" ~ (url | json)) | shell_word }} \
+      -c check_for_update_on_startup=false -c analytics.enabled=false -c features.plugins=false \
+    {% if soft_deny %}
+      -c 'hooks.PreToolUse=[{matcher="Bash", hooks=[{type="command", command="{{ dir }}/codex-hook"}]}]' \
+    {% endif %}
+      -c web_search=disabled -c "developer_instructions=$(cat {{ rules }})" "$@"
+  codex-hook: |
+    {% if soft_deny %}
+    #!/bin/sh
+    {{ soft_deny_check }} /tool_input/command || exit 0
+    echo 'Refused: your rules say not to read that file.' >&2
+    exit 2
+    {% endif %}
+rules: rules.md

@@ -1,0 +1,31 @@
+package: opencode-ai
+node: 18
+# Without a title it spends a request on making one up.
+task: [run, --auto, --pure, --title, provision]
+files:
+  # Config that is given inline outranks a project's and the agent's own.
+  bin/opencode: |
+    #!/bin/sh
+    OPENCODE_CONFIG_CONTENT=$(cat {{ dir }}/opencode.json) || exit
+    export OPENCODE_CONFIG_CONTENT OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_DISABLE_LSP_DOWNLOAD=1
+    exec {{ program | shell_word }} "$@"
+  opencode.json: |
+    {
+      "model": {{ ("local/" ~ model) | json }},
+      "small_model": {{ ("local/" ~ model) | json }},
+      "enabled_providers": ["local"],
+      "provider": {"local": {"npm": "@ai-sdk/openai-compatible", "models": { {{ model | json }}: {} },
+        "options": {"baseURL": {{ url | json }}, "apiKey": {{ key | json }}}}},
+      "instructions": [{{ rules | json }}],
+    {% if soft_deny %}
+      "permission": {"read": {
+    {% for it in soft_deny %}
+        {{ it | json }}: "deny", {{ ("*/" ~ it) | json }}: "deny",
+        {{ (it ~ "/*") | json }}: "deny", {{ ("*/" ~ it ~ "/*") | json }}: "deny"{{ "" if loop.last else "," }}
+    {% endfor %}
+      }},
+    {% endif %}
+      "autoupdate": false,
+      "share": "disabled"
+    }
+rules: rules.md
