@@ -1,0 +1,51 @@
+//! The three starters, as shipped, one after another on one host.
+
+use super::tools::boot_with_tools;
+use super::{APP, commands, in_app, new_app};
+use crate::support::Host;
+
+#[test]
+fn each_starter_works() {
+    let host = boot_with_tools();
+    let shell_files = || host.root("cat /etc/bash.bashrc /etc/zsh/zshenv").text();
+    let before = shell_files();
+
+    switch_to(&host, include_str!("../../../profiles/cline-server.yaml"));
+    in_app(&host, "provision run . 'RUN{touch made}'").ok().says("(Cline Agent)");
+    host.eventually("root", "journalctl -t provision | grep 'is done'");
+
+    switch_to(&host, include_str!("../../../profiles/wsl-ddev.yaml"));
+    in_app(&host, "provision run . 'RUN{docker info >made}'; grep rootless made").ok();
+    commands::check(&host);
+
+    switch_to(&host, include_str!("../../../profiles/team.yaml"));
+    assert_eq!(shell_files(), before);
+    the_team_has_only_its_own_rights(&host);
+}
+
+fn switch_to(host: &Host, starter: &str) {
+    host.apply(starter).ok();
+    host.assert_converged();
+    new_app(host);
+}
+
+fn the_team_has_only_its_own_rights(host: &Host) {
+    let task = "RUN{provision run --agent architect . hello >design.md}";
+    in_app(host, &format!("provision run --agent coordinator . '{task}'")).ok();
+    in_app(host, "git show HEAD:design.md").ok().says("RULESLOADED All done.");
+
+    for (agent, writes, has_docker) in [
+        ("architect", false, false),
+        ("developer", true, true),
+        ("qa", false, true),
+        ("security", false, false),
+    ] {
+        let can = |script: &str| host.user(agent, &format!("cd {APP}; {script}")).status == 0;
+        assert!(can("cat README"), "{agent}");
+        assert_eq!((can("echo >>README"), can("docker ps")), (writes, has_docker), "{agent}");
+        assert_eq!(
+            can("grep -q 'you read and report' /etc/provision/agents/$USER/rules.md"),
+            !writes
+        );
+    }
+}

@@ -1,0 +1,17 @@
+#!/bin/bash
+# The four agent tools, from npm. Codex is only put in an npm cache, for apply to install.
+# Nothing of theirs runs here: they run on test hosts alone, which have no route out.
+apt_install nodejs zsh &
+packages=$!
+command -v npm >/dev/null || DEBIAN_FRONTEND=noninteractive apt-get install -y -qq npm >/dev/null
+
+fetch() { npm install --global --ignore-scripts --no-audit --no-fund --loglevel=error "$@"; }
+fetch --prefix "$ROOT/run/discarded" --cache "$ROOT/var/local/npm-cache" @openai/codex &
+cache=$!
+# Debian's npm is hundreds of packages; its makers' is one.
+fetch --prefix "$ROOT/usr/local" --cache "$ROOT/run/npm-cache" \
+  npm@10 cline@3.0.76 opencode-ai@1.19.5 @anthropic-ai/claude-code@2.1.358
+wait "$packages"
+wait "$cache"
+
+printf 'cache=/var/local/npm-cache\noffline=true\nregistry=%s\n' "$(npm config get registry)" >"$ROOT/root/.npmrc"
