@@ -26,6 +26,7 @@ pub fn ruleset(cx: &Context) -> Result<String> {
         table: table::name(),
         agents: cx.agents.iter().map(agent).collect::<Vec<_>>(),
         model: model.iter().map(|it| tcp_to(it.is_ipv4(), it.ip(), it.port())).collect::<Vec<_>>(),
+        all_marks: cx.agents.iter().flat_map(marks).collect::<Vec<_>>(),
         model_port: routes.model_port,
         proxy_port: routes.proxy_port,
         served_ports: ports.chain([routes.model_port, routes.proxy_port]).collect::<BTreeSet<_>>(),
@@ -43,15 +44,20 @@ fn agent(agent: &Agent) -> Value {
         Allow::Network { network, ports } => Some(tcp_to(network.addr().is_ipv4(), network, ports)),
         Allow::Host { .. } => None,
     });
-    // The uid keeps WSL's distributions apart. The third byte stays clear, since Tailscale uses it.
-    let mark = |state: u32| format!("{:#x}", state << 24 | agent.uid & 0xffff);
+    let [trial, probe, approved, refused] = marks(agent);
     json!({
         "name": agent.name,
         "uids": agent.uids().iter().map(range).collect::<Vec<_>>().join(", "),
         "beacon": wall::beacon(agent.uid),
         "allow": allow.collect::<Vec<_>>(),
-        "marks": { "trial": mark(0x5c), "probe": mark(0x5d), "approved": mark(0x5e) },
+        "marks": { "trial": trial, "probe": probe, "approved": approved, "refused": refused },
     })
+}
+
+/// The connection mark for each stage of a local connection. The uid keeps agents, and WSL's
+/// distributions, apart. The bits of 0xff0000 stay clear, since Tailscale uses them.
+fn marks(agent: &Agent) -> [String; 4] {
+    [0x5c, 0x5d, 0x5e, 0x5f].map(|stage: u32| format!("{:#x}", stage << 24 | agent.uid & 0xffff))
 }
 
 fn tcp_to(is_ipv4: bool, address: impl Display, ports: impl Display) -> String {

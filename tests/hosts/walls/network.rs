@@ -61,6 +61,9 @@ fn only_its_own_servers_answer(host: &Host) {
         reaches(host, "agent", &format!("{address}/7200"));
         reaches(host, "dev", &format!("{address}/7200"));
     }
+    // A refused try does not tie up the server that it was aimed at.
+    host.root("timeout 20 sh -c 'while ss -Htn state syn-recv | grep -q .; do sleep 0.1; done'")
+        .ok();
 }
 
 fn other_machines_cannot_come_in(host: &Host) {

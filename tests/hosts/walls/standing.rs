@@ -51,7 +51,7 @@ fn each_table_stands_without_the_other(host: &Host) {
         "root",
         "systemctl is-active provision-firewall; nft list table inet provision-held",
     );
-    host.root("systemctl stop provision-firewall; ! nft list table inet provision-held").ok();
+    host.root("systemctl stop provision-firewall; not nft list table inet provision-held").ok();
     is_kept_from(host, "agent", OUTSIDE);
     host.root("systemctl start provision-firewall").ok();
 }
