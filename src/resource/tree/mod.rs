@@ -6,6 +6,7 @@
 
 mod change;
 mod entry;
+mod inspector;
 mod links;
 mod permissions;
 mod planted;

@@ -10,7 +10,8 @@ use indicatif::ProgressBar;
 use rustix::fs::FileType;
 use rustix::process::{Resource, getrlimit};
 
-use super::entry::{Entry, Folder, Reading};
+use super::entry::{Entry, Folder};
+use super::inspector::{Inspector, Judge, Verdict};
 use super::links::Links;
 use super::permissions::{Permissions, Shape};
 use super::rule::{Exception, Level, Rule};
@@ -26,8 +27,6 @@ use crate::host::acl::READ;
 pub const TICK: Duration = Duration::from_millis(20);
 /// How many entries wait, open, for one sync of the side log.
 const BATCH: u64 = 2048;
-/// A tree has few distinct permissions, so a thread remembers the verdict on this many.
-const REMEMBERED: usize = 32;
 
 /// Lets the healer steer a walk.
 pub trait Attendant: Sync {
@@ -56,22 +55,11 @@ pub struct Sharing<'a> {
     began: SystemTime,
 }
 
-struct Verdict {
-    found: Permissions,
-    wanted: Result<Permissions, Exception>,
-    is_work: bool,
-    /// Undo could not work out `found` from `wanted`.
-    needs_record: bool,
-}
-
 #[derive(Default)]
 pub struct Local {
     tally: Tally,
-    reading: Reading,
-    verdicts: Vec<(Reading, Arc<Verdict>)>,
+    inspector: Inspector,
     unrecorded: Vec<(Entry, Arc<Verdict>)>,
-    /// The last file was changed, so the next had better be opened straight away.
-    expects_work: bool,
 }
 
 impl<'a> Sharing<'a> {
@@ -94,50 +82,9 @@ impl<'a> Sharing<'a> {
         tally
     }
 
-    fn judge(&self, local: &mut Local, entry: &Entry) -> io::Result<Arc<Verdict>> {
-        entry.read_into(&mut local.reading)?;
-        let is_ordinary = entry.level() == Level::Below;
-        let known = local.verdicts.iter().find(|(reading, _)| *reading == local.reading);
-        if let (Some((_, verdict)), true) = (known, is_ordinary) {
-            return Ok(verdict.clone());
-        }
-        let found = local.reading.parse()?;
-        let wanted = self.rule.shared(&found, entry.level());
-        let is_work = wanted.as_ref().is_ok_and(|wanted| *wanted != found);
-        let needs_record = wanted
-            .as_ref()
-            .is_ok_and(|it| self.undo.applied_to(it) != self.undo.applied_to(&found));
-        let verdict = Arc::new(Verdict { found, wanted, is_work, needs_record });
-        if is_ordinary {
-            local.verdicts.truncate(REMEMBERED - 1);
-            local.verdicts.insert(0, (local.reading.clone(), verdict.clone()));
-        }
-        Ok(verdict)
-    }
-
-    fn look(&self, local: &Local, sighting: &Sighting) -> rustix::io::Result<Entry> {
-        let open = |shape| Entry::open(sighting.folder, sighting.trail.clone(), shape);
-        match sighting.listed_as {
-            FileType::Directory => return open(Shape::Folder),
-            FileType::RegularFile if local.expects_work || !sighting.is_current => {
-                return open(Shape::File);
-            }
-            _ => {}
-        }
-        let entry = Entry::glance(sighting.folder, sighting.trail.clone())?;
-        match entry.shape() {
-            shape if shape == Shape::Folder || !sighting.is_current => open(shape),
-            _ => Ok(entry),
-        }
-    }
-
     fn share(&self, local: &mut Local, sighting: &Sighting) -> io::Result<Option<Folder>> {
-        let mut entry = self.look(local, sighting)?;
-        let mut verdict = self.judge(local, &entry)?;
-        if verdict.is_work && self.log.is_some() && entry.file().is_none() {
-            entry = Entry::open(sighting.folder, entry.trail.clone(), entry.shape())?;
-            verdict = self.judge(local, &entry)?;
-        }
+        let (entry, verdict) = local.inspector.inspect(sighting, self)?;
+        local.tally.note_repository(&entry.trail);
         let mut inside = None;
         if entry.shape() == Shape::Folder {
             let Permissions { uid, access, .. } = &verdict.found;
@@ -147,7 +94,6 @@ impl<'a> Sharing<'a> {
                 inside = entry.file().cloned();
             }
         } else if entry.shape() == Shape::File {
-            local.expects_work = verdict.is_work && self.log.is_some();
             let is_readable = verdict.wanted.is_ok() || verdict.found.access.other & READ != 0;
             if is_readable && looks_secret(entry.trail.name().to_bytes()) {
                 local.tally.secrets.add(&entry.trail);
@@ -155,8 +101,8 @@ impl<'a> Sharing<'a> {
         }
         match verdict.wanted {
             Err(why) => local.tally.leave(why, &entry.trail),
-            Ok(_) if verdict.is_work => self.mend(local, entry, verdict, sighting.folder),
-            Ok(_) => {}
+            Ok(Some(_)) => self.mend(local, entry, verdict, sighting.folder),
+            Ok(None) => {}
         }
         Ok(inside)
     }
@@ -170,14 +116,14 @@ impl<'a> Sharing<'a> {
         }
         if entry.shape() == Shape::File && entry.stat.stx_nlink > 1 {
             // A name that was moved during the walk may have been counted already.
-            if self.log.is_some() && entry.changed_since(self.began) {
+            if self.writes() && entry.changed_since(self.began) {
                 return local.tally.unsettled.add(&entry.trail);
             }
             if !self.links.lock().expect("no thread panics").completes(&entry, folder) {
                 return;
             }
         }
-        if self.log.is_some() && verdict.needs_record {
+        if self.writes() && verdict.needs_record {
             local.unrecorded.push((entry, verdict));
             if local.unrecorded.len().is_multiple_of(64)
                 && local.unrecorded.len() as u64 >= batch_size()
@@ -207,13 +153,11 @@ impl<'a> Sharing<'a> {
     }
 
     fn change(&self, tally: &mut Tally, entry: &Entry, verdict: &Verdict) -> io::Result<()> {
-        let Verdict { found, wanted: Ok(wanted), .. } = verdict else { return Ok(()) };
-        if let (Some(_), Some(file)) = (&self.log, entry.file()) {
+        let Verdict { found, wanted: Ok(Some(wanted)), .. } = verdict else { return Ok(()) };
+        if let (true, Some(file)) = (self.writes(), entry.file()) {
             found.change(wanted, file.as_fd())?;
         }
-        tally.changed.add(&entry.trail);
-        tally.changed_folders += usize::from(found.shape == Shape::Folder);
-        tally.handed_over += usize::from(found.uid != wanted.uid);
+        tally.count_change(&entry.trail, found, wanted);
         if self.rule.member_with_gid(found.gid).is_none() {
             let groups = if found.gid == wanted.gid {
                 &mut tally.groups_kept
@@ -230,6 +174,19 @@ impl<'a> Sharing<'a> {
 fn batch_size() -> u64 {
     let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     BATCH.min(allowed / 2 / rayon::current_num_threads() as u64)
+}
+
+impl Judge for Sharing<'_> {
+    fn judge(&self, found: Permissions, level: Level) -> Verdict {
+        let wanted = self.rule.shared(&found, level).map(|it| Some(it).filter(|it| *it != found));
+        let loses_something = |it| self.undo.applied_to(it) != self.undo.applied_to(&found);
+        let needs_record = wanted.iter().flatten().any(loses_something);
+        Verdict { found, wanted, needs_record }
+    }
+
+    fn writes(&self) -> bool {
+        self.log.is_some()
+    }
 }
 
 impl Visitor for Sharing<'_> {

@@ -6,6 +6,7 @@ use std::io;
 use anyhow::{Result, bail};
 use rustix::io::Errno;
 
+use super::permissions::{Permissions, Shape};
 use super::rule::Exception;
 use super::trail::Trail;
 use crate::host::text::{count, printable};
@@ -77,11 +78,25 @@ pub struct Tally {
     pub altered: Sample,
     /// What moved, vanished or changed under the walk, and so needs another look.
     pub unsettled: Sample,
+    /// Folders that hold a `.git` or a `HEAD`.
+    pub repositories: Vec<Trail>,
     failed: Sample,
     first_failure: Option<String>,
 }
 
 impl Tally {
+    pub fn count_change(&mut self, trail: &Trail, from: &Permissions, to: &Permissions) {
+        self.changed.add(trail);
+        self.changed_folders += usize::from(from.shape == Shape::Folder);
+        self.handed_over += usize::from(from.uid != to.uid);
+    }
+
+    pub fn note_repository(&mut self, trail: &Trail) {
+        if [c".git", c"HEAD"].contains(&trail.name()) {
+            self.repositories.extend(trail.parent().cloned());
+        }
+    }
+
     pub fn leave(&mut self, why: Exception, trail: &Trail) {
         self.left.entry(why).or_default().add(trail);
     }
@@ -131,6 +146,7 @@ impl std::iter::Sum for Tally {
                 .for_each(|(why, sample)| all.left.entry(why).or_default().absorb(sample));
             all.secrets.absorb(one.secrets);
             all.unsettled.absorb(one.unsettled);
+            all.repositories.extend(one.repositories);
             all.failed.absorb(one.failed);
             all.first_failure = all.first_failure.or(one.first_failure);
             all

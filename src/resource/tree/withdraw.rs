@@ -6,12 +6,12 @@ use std::os::fd::AsFd;
 use std::sync::Mutex;
 
 use indicatif::ProgressBar;
-use rustix::fs::FileType;
 
-use super::entry::{Entry, Folder, Reading};
+use super::entry::{Entry, Folder};
+use super::inspector::{Inspector, Judge, Verdict};
 use super::links::Links;
 use super::permissions::{Permissions, Shape};
-use super::rule::Rule;
+use super::rule::{Level, Rule};
 use super::side_log::Records;
 use super::tally::Tally;
 use super::trail::Trail;
@@ -33,7 +33,7 @@ impl Withdrawing<'_> {
     pub fn run(self, top: &Folder, progress: ProgressBar) -> Tally {
         let walker = Walker::new(self, progress);
         walker.walk(vec![(top.clone(), Trail::top())]);
-        walker.finish().1.into_iter().sum()
+        walker.finish().1.into_iter().map(|(_, tally)| tally).sum()
     }
 
     /// A record counts only if sharing would have made of it what is there now. Otherwise someone
@@ -43,57 +43,68 @@ impl Withdrawing<'_> {
         tally: &mut Tally,
         entry: &Entry,
         found: &Permissions,
-    ) -> Option<&Permissions> {
+    ) -> Option<Permissions> {
         let (rule, records) = self.restores?;
         records.of(entry).next()?;
         let shared = |permissions| rule.shared(permissions, entry.level());
         let now = shared(found);
         let record = records.of(entry).find(|before| now.is_ok() && shared(before) == now);
-        if record.is_none() && self.withdrawal.applied_to(found) != *found {
+        if record.is_none() {
             tally.altered.add(&entry.trail);
         }
-        record
+        record.map(|before| self.withdrawal.applied_to(before))
     }
 
-    fn withdraw(&self, tally: &mut Tally, entry: &Entry, folder: &Folder) -> io::Result<()> {
-        let mut reading = Reading::default();
-        entry.read_into(&mut reading)?;
-        let found = reading.parse()?;
-        let left =
-            self.withdrawal.applied_to(self.recorded(tally, entry, &found).unwrap_or(&found));
+    fn withdraw(
+        &self,
+        tally: &mut Tally,
+        entry: &Entry,
+        verdict: &Verdict,
+        folder: &Folder,
+    ) -> io::Result<()> {
+        let Verdict { found, wanted: Ok(Some(left)), .. } = verdict else { return Ok(()) };
         let is_linked = found.shape != Shape::Folder && entry.stat.stx_nlink > 1;
         let lacks_a_name = |links: &Mutex<Links>| {
             !links.lock().expect("no thread panics").completes(entry, folder)
         };
-        if left == found || is_linked && self.links.is_some_and(lacks_a_name) {
+        if is_linked && self.links.is_some_and(lacks_a_name) {
             return Ok(());
         }
+        let recorded = self.recorded(tally, entry, found);
+        let left = recorded.as_ref().unwrap_or(left);
         if let (true, Some(file)) = (self.writes, entry.file()) {
-            found.change(&left, file.as_fd())?;
+            found.change(left, file.as_fd())?;
         }
-        tally.changed.add(&entry.trail);
-        tally.changed_folders += usize::from(found.shape == Shape::Folder);
-        tally.handed_over += usize::from(found.uid != left.uid);
+        tally.count_change(&entry.trail, found, left);
+        tally.note_repository(&entry.trail);
         Ok(())
     }
 }
 
-impl Visitor for Withdrawing<'_> {
-    type Local = Tally;
+impl Judge for Withdrawing<'_> {
+    fn judge(&self, found: Permissions, _: Level) -> Verdict {
+        let left = Some(self.withdrawal.applied_to(&found)).filter(|left| *left != found);
+        Verdict { found, wanted: Ok(left), needs_record: false }
+    }
 
-    fn visit(&self, tally: &mut Tally, sighting: Sighting) -> Option<Folder> {
-        let Sighting { folder, trail, listed_as, .. } = sighting;
-        let shape = match listed_as {
-            FileType::Unknown => Entry::glance(folder, trail.clone()).map(|entry| entry.shape()),
-            known => Ok(known.into()),
-        };
-        let opened = shape.and_then(|shape| Entry::open(folder, trail.clone(), shape));
-        let entry = opened.map_err(|error| tally.miss(&trail, error.into())).ok()?;
-        self.withdraw(tally, &entry, folder).unwrap_or_else(|error| tally.miss(&trail, error));
+    fn writes(&self) -> bool {
+        self.writes
+    }
+}
+
+impl Visitor for Withdrawing<'_> {
+    type Local = (Inspector, Tally);
+
+    fn visit(&self, (inspector, tally): &mut Self::Local, sighting: Sighting) -> Option<Folder> {
+        let inspected = inspector.inspect(&sighting, self);
+        let (entry, verdict) =
+            inspected.map_err(|error| tally.miss(&sighting.trail, error)).ok()?;
+        let withdrawn = self.withdraw(tally, &entry, &verdict, sighting.folder);
+        withdrawn.unwrap_or_else(|error| tally.miss(&entry.trail, error));
         (entry.shape() == Shape::Folder).then(|| entry.into_folder())
     }
 
-    fn cannot_list(&self, tally: &mut Tally, folder: &Trail, error: io::Error) {
+    fn cannot_list(&self, (_, tally): &mut Self::Local, folder: &Trail, error: io::Error) {
         tally.miss(folder, error);
     }
 }
