@@ -4,12 +4,12 @@
 use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::Check;
-use crate::gateway::config::KEY_CREDENTIAL;
 use crate::gateway::probe::{self, Answer, dry_run};
 use crate::gateway::{SERVICE_UNIT, SOCKET_UNIT};
 use crate::policy::gateway::{model_access, routes};
@@ -129,28 +129,28 @@ fn listed_names_only(agent: &Agent, proxy: SocketAddr) -> Result<()> {
 }
 
 fn key(cx: &Context, agents: &[&Agent]) -> Option<Check> {
-    let file: &Path = cx.profile.model.key_file.as_ref()?;
-    let in_use = Path::new("/run/credentials").join(SERVICE_UNIT).join(KEY_CREDENTIAL);
-    for (agent, path) in agents.iter().flat_map(|agent| [(agent, file), (agent, &in_use)]) {
-        match agent.acting(|| File::open(path)) {
-            Ok(Err(_)) => {}
-            Ok(Ok(_)) => {
-                let detail = format!("{} can read {}", agent.name, path.display());
-                return Some(Check::fail(
-                    "gateway.key",
-                    detail,
-                    format!("{APPLY}, then replace the key"),
-                ));
+    let (id, file) = ("gateway.key", cx.profile.model.key_file.as_ref()?);
+    for agent in agents {
+        match agent.acting(|| File::open(&**file).is_ok()) {
+            Ok(false) => {}
+            Ok(true) => {
+                let detail = format!("{} can read {file}", agent.name);
+                return Some(Check::fail(id, detail, format!("{APPLY}, then replace the key")));
             }
-            Err(error) => return Some(Check::unknown("gateway.key", format!("{error:#}"), "")),
+            Err(error) => return Some(Check::unknown(id, format!("{error:#}"), "audit again")),
         }
     }
-    Some(match (std::fs::read(file), std::fs::read(&in_use)) {
-        (Ok(written), Ok(held)) if written != held => Check::fail(
-            "gateway.key",
-            format!("the gateway still uses an earlier key than {}", file.display()),
-            format!("sudo systemctl restart {SERVICE_UNIT}"),
-        ),
-        _ => Check::pass("gateway.key", "no agent can read the model's key"),
-    })
+    if changed_since_the_gateway_started(file).unwrap_or(false) {
+        let detail = format!("the gateway still uses an earlier key than {file}");
+        return Some(Check::fail(id, detail, format!("sudo systemctl restart {SERVICE_UNIT}")));
+    }
+    Some(Check::pass(id, "no agent can read the model's key"))
+}
+
+/// systemd makes this link each time that a service starts.
+fn changed_since_the_gateway_started(file: &Path) -> std::io::Result<bool> {
+    let invocation = format!("/run/systemd/units/invocation:{SERVICE_UNIT}");
+    let started = std::fs::symlink_metadata(invocation)?.modified()?;
+    let changed = file.metadata()?.modified()?;
+    Ok(started < changed && changed <= SystemTime::now())
 }

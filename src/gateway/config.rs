@@ -14,8 +14,6 @@ use crate::profile::{Allow, Model, ModelUrl};
 pub const SETTINGS: &str = "/etc/provision/gateway/settings.json";
 /// Holds [`Agents`]. It is read again whenever it changes, so no run is interrupted.
 pub const AGENTS: &str = "/etc/provision/gateway/agents.json";
-/// The name under which systemd hands over the key.
-pub const KEY_CREDENTIAL: &str = "model-key";
 
 const FORMAT: u32 = 1;
 

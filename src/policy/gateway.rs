@@ -117,7 +117,6 @@ fn service(cx: &Context, routes: &Routes, out: &mut Desired) -> Result<()> {
         "gateway/gateway.service",
         socket: SOCKET_UNIT,
         program: cx.program,
-        credential: config::KEY_CREDENTIAL,
         key_file: model.key_file,
     )?;
     out.unit(unit(cx), service, why);

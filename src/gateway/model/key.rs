@@ -21,7 +21,7 @@ impl Key {
     /// Reads a key file as an editor saves it. No error quotes the file.
     pub fn parse(file: &[u8]) -> Result<Self> {
         let key = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file).trim_ascii();
-        ensure!(!key.is_empty(), "it is missing or empty");
+        ensure!(!key.is_empty(), "it is empty");
         ensure!(key.len() <= LONGEST, "it is longer than any key");
         ensure!(
             key.iter().all(|byte| byte.is_ascii_graphic() && !b"\"'".contains(byte)),

@@ -8,8 +8,8 @@ mod screen;
 mod tools;
 
 use std::borrow::Cow;
+use std::io::Read;
 use std::net::SocketAddr;
-use std::path::Path;
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -56,8 +56,10 @@ pub struct ModelServer {
 impl ModelServer {
     pub fn new(model: Model) -> Result<Self> {
         let key = model.key_file.as_ref().map(|_| {
-            let folder = std::env::var("CREDENTIALS_DIRECTORY")?;
-            Key::parse(&std::fs::read(Path::new(&folder).join(config::KEY_CREDENTIAL))?)
+            // The file is root's alone, so systemd opens it as standard input.
+            let mut file = Vec::new();
+            std::io::stdin().read_to_end(&mut file)?;
+            Key::parse(&file)
         });
         let authority = &model.url[Position::BeforeHost..Position::AfterPort];
         let (label, host_header) = (format!("the model server at {authority}"), authority.parse()?);

@@ -56,7 +56,7 @@ fn the_key_is_nowhere_else(host: &Host) {
     let search =
         "grep -rlsa open-sesam[e] /etc /run /var/lib/provision /var/log /home /proc/*/environ";
     assert_eq!(host.user("agent", &format!("{search} || true")).text(), "");
-    let found = host.root(&format!("{search} | grep -v ^/run/credentials/provision-gateway"));
+    let found = host.root(&format!("{search} || true"));
     assert_eq!(found.text(), KEY_FILE);
     host.root("journalctl --all -o export").ok().never_says("sesame");
 
