@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use clap::Subcommand;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{root, show, show_json};
 use crate::host::accounts::Account;
 use crate::host::refusals::{self, Tally};
-use crate::host::systemd;
+use crate::host::systemd::{self, Init};
 use crate::host::wall::{self, Door, Shut};
 use crate::profile::{self, Allow, Profile, TimeLimit};
 use crate::render::style::{BOLD, DIM, PLAIN, paint};
@@ -61,10 +61,14 @@ pub fn run(command: Command) -> Result<ExitCode> {
 
 fn denied(agent: Option<&str>, since: TimeLimit, json: bool) -> Result<()> {
     root::require("read the record of refusals")?;
+    ensure!(
+        Init::detect() == Init::Systemd,
+        "refusals are recorded in systemd's journal, and no systemd runs here"
+    );
     let profile = profile::installed()?;
     if let Some(name) = agent.filter(|name| !profile.agents.keys().any(|it| **it == **name)) {
         let hint = profile::did_you_mean(name, profile.agents.keys().map(|it| &**it));
-        anyhow::bail!("the profile has no agent named {name:?}\n{hint}");
+        bail!("the profile has no agent named {name:?}\n{hint}");
     }
     let push = profile.push.as_ref().map(|push| Account::named(&push.user)).transpose()?.flatten();
     let start = Timestamp::now().saturating_sub(SignedDuration::try_from(since.0)?)?;

@@ -51,7 +51,7 @@ impl Kind for Firewall {
             Init::Chroot => Live::NotLoaded,
             _ => table::compare(&self.table, saved.as_deref().unwrap_or_default())?,
         };
-        let exists = saved.is_some() || live != Live::NotLoaded;
+        let exists = saved.is_some() || !matches!(live, Live::NotLoaded | Live::Unreadable);
         Ok(exists.then(|| Rules { text: saved.unwrap_or_default(), live }))
     }
 
@@ -73,6 +73,10 @@ impl Kind for Firewall {
                     table::load(&self.table, &rules.text)?;
                 }
                 files::replace(file, rules.text.as_bytes(), Perms::root(0o644))?;
+                if init == Init::Systemd {
+                    // Bad rules may have made it give up. This fails if it is not installed yet.
+                    systemctl(None).args(["reset-failed", UNIT]).output_with(b"")?;
+                }
                 tell_holder("restart")
             }
             None => {
@@ -87,6 +91,7 @@ impl Kind for Firewall {
         let (summary, edits) = match &rules.live {
             Live::Loaded => ("loaded", &[][..]),
             Live::NotLoaded => ("not loaded", &[][..]),
+            Live::Unreadable => ("the live table cannot be read", &[][..]),
             Live::Other => ("loaded from other rules", &[][..]),
             Live::Edited(edits) => ("edited while loaded", &edits[..]),
         };

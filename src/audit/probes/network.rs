@@ -32,6 +32,7 @@ pub fn judge_live_table(cx: &Context) -> Vec<Check> {
     let judge = |(id, what): (&str, &str)| match &live {
         Ok(Live::Loaded) => Check::pass(id, format!("the live table keeps {what}")),
         Ok(Live::NotLoaded) => Check::fail(id, format!("no table is loaded to keep {what}"), APPLY),
+        Ok(Live::Unreadable) => Check::unknown(id, "the live table cannot be read", table::NEEDS),
         Ok(_) => Check::fail(id, format!("the live table is not the one that keeps {what}"), APPLY),
         Err(error) => could_not(id.into(), error),
     };

@@ -32,6 +32,8 @@ struct Receipt {
 pub enum Live {
     Loaded,
     NotLoaded,
+    /// As in a container that may not touch the firewall. A plan can still be made.
+    Unreadable,
     /// It was loaded from other rules, or not by us.
     Other,
     /// The lines that were added and removed since it was loaded.
@@ -58,11 +60,12 @@ pub fn listing(name: &str) -> Result<Option<String>> {
     }
 }
 
-const NEEDS: &str = "it needs a kernel with nftables, NAT and connection tracking (on WSL, run \
+pub const NEEDS: &str = "it needs a kernel with nftables, NAT and connection tracking (on WSL, run \
                      `wsl.exe --update`), and in a container the NET_ADMIN capability";
 
 pub fn compare(name: &str, rules: &str) -> Result<Live> {
-    let Some(live) = listing(name)? else { return Ok(Live::NotLoaded) };
+    let Ok(live) = listing(name) else { return Ok(Live::Unreadable) };
+    let Some(live) = live else { return Ok(Live::NotLoaded) };
     let receipt = if_found(fs::read(RECEIPT))?;
     let receipt = receipt.and_then(|json| serde_json::from_slice::<Receipt>(&json).ok());
     Ok(match receipt.filter(|receipt| receipt.format == FORMAT && receipt.rules == rules) {

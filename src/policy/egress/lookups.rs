@@ -1,7 +1,5 @@
 //! Keeps services from looking up names for agents, which would carry data past the firewall.
 
-use std::path::Path;
-
 use anyhow::Result;
 
 use crate::host::command;
@@ -20,7 +18,7 @@ pub fn services(door: Door) -> impl Iterator<Item = &'static str> {
         Door::Resolved => &["systemd-resolved.service"],
         Door::Nscd => &["nscd.service", "unscd.service"],
     };
-    units.iter().copied().filter(|unit| Path::new("/lib/systemd/system").join(unit).exists())
+    units.iter().copied().filter(|unit| super::has_unit(unit))
 }
 
 pub fn want(cx: &Context, out: &mut Desired, doors: &[(Door, Shut)]) -> Result<()> {

@@ -11,6 +11,7 @@ pub use rules::ruleset;
 use super::template::fill;
 use super::{Context, Desired};
 use crate::host::command;
+use crate::host::files::Perms;
 use crate::host::systemd::Init;
 use crate::host::wall::{Door, Shut, UNIT, table};
 use crate::resource::firewall::{Firewall, Rules};
@@ -37,7 +38,7 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
     lookups::want(cx, out, &doors)?;
     raise_at_boot(cx, out, &doors)?;
     keep_from_schedulers(cx, out);
-    Ok(())
+    keep_from_ssh(cx, out)
 }
 
 fn doors(cx: &Context) -> Vec<(Door, Shut)> {
@@ -62,11 +63,11 @@ fn shut_arguments(&(door, shut): &(Door, Shut)) -> String {
 
 fn raise_at_boot(cx: &Context, out: &mut Desired, doors: &[(Door, Shut)]) -> Result<()> {
     let why = "Raises the walls early in each boot, and keeps them up through `nft flush ruleset`.";
-    let unit = Unit::system(UNIT, "sysinit.target");
     let doors: Vec<_> = doors.iter().map(shut_arguments).collect();
     let text = fill!("walls/firewall.service.j2", program: cx.program, doors: doors)?;
-    out.unit_file(UNIT, text, why).phase(Phase::Walls).reload(Reload::Restart(unit.clone()));
-    out.start(unit, why).phase(Phase::Walls);
+    let earlier = out.wants.len();
+    out.unit(Unit::system(UNIT, "sysinit.target"), text, why);
+    out.wants[earlier..].iter_mut().for_each(|want| want.phase = Phase::Walls);
 
     let why = "An agent's services do not start unless the walls stand.";
     for agent in &cx.agents {
@@ -95,4 +96,22 @@ fn keep_from_schedulers(cx: &Context, out: &mut Desired) {
             out.want(line, Presence::Listed, why).phase(Phase::Walls);
         }
     }
+}
+
+/// The connection of an SSH session is root's, so the firewall does not judge it.
+fn keep_from_ssh(cx: &Context, out: &mut Desired) -> Result<()> {
+    let Some(unit) = ["ssh.service", "sshd.service"].into_iter().find(|it| has_unit(it)) else {
+        return Ok(());
+    };
+    let why = "An agent may not let anyone in from outside by listing an SSH key of its own.";
+    let agents: Vec<_> = cx.agents.iter().map(|agent| &agent.name).collect();
+    let text = fill!("walls/sshd.conf.j2", agents: agents)?;
+    out.file("/etc/ssh/sshd_config.d/provision.conf", Perms::root(0o644), text, why)
+        .phase(Phase::Walls)
+        .reload(Reload::command(&["systemctl", "try-reload-or-restart", unit]));
+    Ok(())
+}
+
+fn has_unit(name: &str) -> bool {
+    Path::new("/lib/systemd/system").join(name).exists()
 }

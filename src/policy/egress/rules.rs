@@ -27,6 +27,7 @@ pub fn ruleset(cx: &Context) -> Result<String> {
         agents: cx.agents.iter().map(agent).collect::<Vec<_>>(),
         model: model.iter().map(|it| tcp_to(it.is_ipv4(), it.ip(), it.port())).collect::<Vec<_>>(),
         all_marks: cx.agents.iter().flat_map(marks).collect::<Vec<_>>(),
+        wsl: cx.facts.wsl.is_some(),
         model_port: routes.model_port,
         proxy_port: routes.proxy_port,
         served_ports: ports.chain([routes.model_port, routes.proxy_port]).collect::<BTreeSet<_>>(),

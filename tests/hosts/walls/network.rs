@@ -25,6 +25,8 @@ fn agents_reach_what_is_theirs_and_nothing_else() {
     udp_and_ping_are_shut(&host);
     only_its_own_servers_answer(&host);
     other_machines_cannot_come_in(&host);
+    it_cannot_invite_anyone_in_over_ssh(&host);
+    it_cannot_pose_as_the_model(&host);
     allow_opens_one_place_for_one_agent(&host);
     containers_are_inside_the_wall(&host);
     nobody_looks_up_names_for_it(&host);
@@ -73,6 +75,27 @@ fn other_machines_cannot_come_in(host: &Host) {
         visit(7200).fails().says("Connection refused");
         visit(7100).ok().says("served");
     }
+}
+
+fn it_cannot_invite_anyone_in_over_ssh(host: &Host) {
+    host.user("dev", "ssh-keygen -q -t ed25519 -N '' -f ~/key").ok();
+    let list_key = |file| host.root(&format!("install -D -m 644 /home/dev/key.pub {file}")).ok();
+    let log_in = |user| {
+        let ssh = "ssh -i ~/key -o BatchMode=yes -o StrictHostKeyChecking=no";
+        host.user("dev", &format!("{ssh} {user}@10.77.0.1 true"))
+    };
+    list_key("/home/agent/.ssh/authorized_keys");
+    list_key("/home/dev/.ssh/authorized_keys");
+    log_in("agent").fails().says("Permission denied");
+    log_in("dev").ok();
+    list_key("/etc/ssh/authorized_keys/agent");
+    log_in("agent").ok();
+}
+
+fn it_cannot_pose_as_the_model(host: &Host) {
+    serve(host, "agent", 7002);
+    host.user("dev", &fetch("127.0.0.1/7002")).fails().says("Connection refused");
+    reaches(host, "dev", "127.0.0.1/7200");
 }
 
 fn allow_opens_one_place_for_one_agent(host: &Host) {

@@ -124,6 +124,14 @@ fn without_systemd_it_is_loaded_directly_and_in_a_chroot_only_written() {
     host.root(&format!("{overlay}; chroot /mnt/image sh -ec '{script}'")).ok();
     host.root("nft list tables").ok().never_says("provision");
 
+    // A container that may not touch the firewall can plan, but gets no account.
+    let confined = |command| {
+        host.root(&format!("setpriv --bounding-set -net_admin env {}", provision(command)))
+    };
+    confined("plan").ok().says("table inet provision {");
+    confined("apply --yes").exits(1).says("NET_ADMIN");
+    host.root("id agent").fails();
+
     let hide_systemd = "mount -t tmpfs none /run/systemd; mount -t tmpfs none /run/dbus";
     let script = format!(
         "{hide_systemd}; {}; {enabled}; {}",

@@ -1,6 +1,6 @@
 //! WSL2, simulated: a kernel name, the interop folder, and a drive mounted as wsl.conf says.
 
-use super::{audit_finds, check, open_socket};
+use super::{OUTSIDE, audit_finds, cable, check, is_kept_from, open_socket, reaches, serve};
 use crate::support::{BUILT, Host, PLAIN, PROFILE};
 
 const CONF: &str = "# mine\r\n[automount]\r\noptions = \"metadata,umask=22\" # why\r\n\r\n[user]\r\ndefault=dev\r\n";
@@ -50,6 +50,7 @@ fn windows_is_the_owners_alone() {
     listen_for_interop(&host);
     after_the_restart_it_is_safe(&host);
     the_audit_finds_each_hole(&host);
+    the_windows_side_serves_the_model_and_nothing_else(&host);
     interop_can_be_closed_for_all(&host);
 
     host.provision("undo --all --yes").ok().says("wsl.exe --terminate Ubuntu-24.04");
@@ -91,6 +92,49 @@ fn the_audit_finds_each_hole(host: &Host) {
     audit_finds(host, "root.agent.sockets", &desktop, "rm -r /mnt/wsl").says("docker.proxy.sock");
     audit_finds(host, "wsl.conf", "echo '; note' >>/etc/wsl.conf", "sed -i '$d' /etc/wsl.conf")
         .says("line 10");
+}
+
+/// Mirrored mode, as WSL sets it up: all TCP for 127.0.0.1 leaves for the other side.
+fn mirror(other_side: &str, more: &str) -> String {
+    format!(
+        "sysctl -q net.ipv4.conf.eth0.route_localnet=1 net.ipv4.conf.eth0.accept_local=1
+         sysctl -q net.ipv4.conf.eth0.rp_filter=0 net.ipv4.conf.all.rp_filter=0
+         ip route add 127.0.0.1 dev eth0 via {other_side} src 127.0.0.1 table 127
+         ip rule add pref 2 lookup local; ip rule del pref 0
+         ip rule add pref 1 iif lo ipproto tcp lookup 127
+         {more}"
+    )
+}
+
+/// Windows sends back whatever is not for a server of its own. This machine may have no nft.
+const SEND_BACK: &str = "chroot ${TESTHOST_STORE:-/var/tmp/testhost}/images/full \
+    nft 'table netdev windows { chain in {
+    type filter hook ingress device eth0 priority 0;
+    ip daddr 127.0.0.1 tcp dport != 7000-7002 fwd ip to 10.77.0.1 device eth0; }; }'";
+
+/// The other end of the cable stands for Windows.
+fn the_windows_side_serves_the_model_and_nothing_else(host: &Host) {
+    cable(host);
+    let ask_model = |url: &str, agents_url: &str| {
+        apply(host, &format!("{PLAIN}model: {{ url: \"{url}\" }}\n")).ok();
+        host.user("agent", &format!("curl -sSf {agents_url}/models")).ok().says("served");
+    };
+    // With NAT it is the default route, and the agent's tool is pointed at the gateway's port.
+    let port =
+        host.root("grep -oP 'redirect to :\\K\\d+' /etc/provision/firewall.nft | head -1").text();
+    ask_model("http://host.wsl.internal:7002/v1", &format!("http://127.0.0.1:{port}/v1"));
+    is_kept_from(host, "agent", OUTSIDE);
+
+    host.root(&mirror("10.77.0.2", "")).ok();
+    host.testhost("elsewhere", &["sh", "-ec", &mirror("10.77.0.1", SEND_BACK)]).ok();
+    ask_model("http://127.0.0.1:7002/v1", "http://127.0.0.1:7002/v1");
+    is_kept_from(host, "agent", "127.0.0.1/7000");
+    serve(host, "dev", 7100);
+    serve(host, "agent", 7200);
+    is_kept_from(host, "agent", "127.0.0.1/7100");
+    reaches(host, "agent", "127.0.0.1/7200");
+    reaches(host, "dev", "127.0.0.1/7200");
+    host.provision("audit").ok();
 }
 
 fn interop_can_be_closed_for_all(host: &Host) {
