@@ -1,5 +1,6 @@
 //! `provision audit`
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -7,7 +8,7 @@ use clap::{Args, ValueEnum};
 
 use super::survey::{Survey, mention_interruption};
 use super::{FOUND_SOMETHING, ProfileOption, show, show_json};
-use crate::audit::{self, Status};
+use crate::audit::{self, Check, Status};
 use crate::engine::Lock;
 use crate::render;
 
@@ -34,15 +35,20 @@ enum Format {
     Prometheus,
 }
 
-pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let profile = arguments.profile.profile.as_deref();
-    Survey::check_profile_then_become_root(profile, "try the walls as each agent")?;
+/// Needs root.
+pub fn checks(profile: Option<&Path>) -> Result<Vec<Check>> {
     let survey = Survey::take(profile, None)?;
     mention_interruption(&survey.ledger, Lock::holder().is_some());
     let plan = survey.reading()?.plan()?;
-    let mut checks =
-        audit::drift::checks(&plan, &survey.desired, &survey.ledger, render::plan::drift)?;
+    let mut checks = audit::drift::checks(&plan, &survey.desired, &survey.ledger, render::plan::drift)?;
     checks.extend(audit::probe(&survey.cx));
+    Ok(checks)
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let profile = arguments.profile.profile.as_deref();
+    Survey::check_profile_then_become_root(profile, "try the walls as each agent")?;
+    let checks = checks(profile)?;
     match if arguments.json { Format::Json } else { arguments.format } {
         Format::Text => show(&render::audit::text(&checks, arguments.verbose)),
         Format::Json => show_json(&render::audit::json(&checks)),

@@ -14,6 +14,7 @@ mod survey;
 mod trees;
 mod undo;
 mod walls;
+mod watch;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -62,6 +63,8 @@ enum Command {
     Git(git::Command),
     #[command(flatten)]
     Gateway(gateway::Command),
+    #[command(flatten)]
+    Watch(watch::Command),
     /// Print the JSON Schema of the profile, for editors
     Schema,
     /// Print completions for a shell
@@ -107,6 +110,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Trees(command) => return trees::run(command),
         Command::Git(command) => return git::run(command),
         Command::Gateway(command) => return gateway::run(command),
+        Command::Watch(command) => return watch::run(command),
         Command::Schema => show_json(&schemars::schema_for!(Profile))?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -19,6 +19,7 @@ mod sudoers;
 pub mod template;
 pub mod tools;
 pub mod trees;
+mod watch;
 pub mod wsl;
 
 use anyhow::Result;
@@ -48,6 +49,7 @@ pub const FEATURES: &[Feature] = &[
     Feature { name: "docker", headline: "a rootless Docker daemon that the agent owns", want: docker::want },
     Feature { name: "tools", headline: "coding tools, with root's settings and rules", want: tools::want },
     Feature { name: "launcher", headline: "what `provision run` needs", want: launcher::want },
+    Feature { name: "watch", headline: "a daily audit that tells you of drift", want: watch::want },
     Feature { name: "shell", headline: "the environment of each agent's shell", want: shell::want },
     Feature { name: "packages", headline: "from apt; none is ever removed", want: packages::want },
 ];

@@ -4,6 +4,7 @@ mod engine;
 mod gateway;
 mod git;
 mod run;
+mod ship;
 mod support;
 mod trees;
 mod walls;

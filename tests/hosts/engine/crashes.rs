@@ -2,20 +2,13 @@
 
 use std::fmt::Write;
 
-use super::ids;
+use super::{ids, stopped_at};
 use crate::support::{BUILT, Host, PLAIN, PROFILE, Snapshot};
 
 /// Whatever the moment, sudo works, and an agent's account never exists without its firewall.
 const SAFE: &str = "
     visudo -cq; runuser -u dev -- sudo -n true
     if uid=$(id -u agent 2>/dev/null); then nft list table inet provision | grep -qw $uid; fi";
-
-/// Runs `command`, and sends it `signal` as it syncs its journal for the `nth` time.
-fn stopped_at(nth: usize, signal: &str, command: &str) -> String {
-    format!(
-        "strace -o /dev/null -e trace=fdatasync -e inject=fdatasync:signal={signal}:when={nth} {BUILT} {command}"
-    )
-}
 
 fn apply() -> String {
     format!("apply --yes -p {PROFILE}")
@@ -36,7 +29,7 @@ fn apply_and_undo_finish_after_a_kill_at_every_step() {
     let (host, fresh, steps) = host_and_steps();
     let crawl = |nth: usize, command: &str| {
         let script = format!(
-            "kills=0; until {} >/tmp/out 2>&1; do [ $? = 137 ] || {{ cat /tmp/out; exit 1; }}; kills=$((kills + 1)); {SAFE}; done; echo $kills",
+            "kills=0; until {} >/tmp/out 2>&1; do [ $? = 137 ] || {{ cat /tmp/out; exit 1; }}; [ $((++kills)) -lt 200 ]; {SAFE}; done; echo $kills",
             stopped_at(nth, "KILL", command)
         );
         host.root(&script).text().parse::<usize>().unwrap()

@@ -6,8 +6,8 @@ use proptest::sample::subsequence;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Map, Value, json};
 
-use super::ids;
-use crate::support::{BUILT, Host, PROFILE};
+use super::{ids, stopped_at};
+use crate::support::{Host, PROFILE};
 
 /// Each can be run again on a host that has had any of the others.
 const STARTS: [&str; 10] = [
@@ -67,8 +67,8 @@ fn the_laws_hold() {
         host.assert_converged();
 
         host.profile(&second.to_string());
-        let kill = format!("strace -o /dev/null -e inject=fdatasync:signal=KILL:when={kill_at}");
-        host.root(&format!("{kill} {BUILT} apply --yes -p {PROFILE} || [ $? = 137 ]")).ok();
+        let killed = stopped_at(kill_at, "KILL", &format!("apply --yes -p {PROFILE}"));
+        host.root(&format!("{killed} || [ $? = 137 ]")).ok();
         host.provision(&format!("apply --yes -p {PROFILE}")).ok();
         host.assert_converged();
 

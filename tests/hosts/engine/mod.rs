@@ -11,12 +11,21 @@ mod profiles;
 mod saved_plans;
 mod undo;
 
-use crate::support::{Host, Outcome};
+use crate::support::{BUILT, Host, Outcome};
 
 /// The ids of the changes in a `--json` plan.
 fn ids(plan: &Outcome) -> Vec<String> {
     let changes = plan.json()["changes"].as_array().unwrap().clone();
     changes.iter().map(|change| change["id"].as_str().unwrap().to_owned()).collect()
+}
+
+/// A script that runs `provision ARGUMENTS`, and sends it `signal` as it syncs a journal for the
+/// `nth` time, which is between two steps.
+fn stopped_at(nth: usize, signal: &str, arguments: &str) -> String {
+    let journals = "-P/var/lib/provision/runs/{1..200}/journal.jsonl";
+    format!(
+        "strace -o /dev/null {journals} -e inject=fdatasync:signal={signal}:when={nth} -e trace=fdatasync {BUILT} {arguments}"
+    )
 }
 
 /// Runs `command` as dev on a real terminal. Once `prompt` shows, root runs `meanwhile`, and then

@@ -5,8 +5,10 @@ use crate::support::{BUILT, Host};
 #[test]
 fn with_no_systemd_the_firewall_is_loaded_and_the_rest_waits_for_boot() {
     let host = Host::boot("full");
+    host.root("mkdir /tmp/empty").ok();
     let hidden = |command: &str| {
-        host.root(&format!("unshare -m sh -ec 'mount -t tmpfs none /run/systemd; mount -t tmpfs none /run/dbus; {command}'"))
+        let hide = "for it in systemd dbus; do mount --bind /tmp/empty /run/$it; done";
+        host.root(&format!("unshare -m sh -ec '{hide}; {command}'"))
     };
     hidden(&format!("{BUILT} apply --yes"))
         .ok()
