@@ -1,0 +1,86 @@
+//! Gets from a name to a verdict in as few system calls as the case allows.
+
+use std::io;
+use std::sync::Arc;
+
+use rustix::fs::FileType;
+
+use super::entry::{Entry, Reading};
+use super::permissions::{Permissions, Shape};
+use super::rule::{Exception, Level};
+use super::walk::Sighting;
+
+/// A tree has few distinct permissions, so the verdicts on this many are remembered.
+const REMEMBERED: usize = 32;
+
+pub struct Verdict {
+    pub found: Permissions,
+    /// `None` if it is right as it is.
+    pub wanted: Result<Option<Permissions>, Exception>,
+    /// Undo could not work out `found` from `wanted`.
+    pub needs_record: bool,
+}
+
+pub trait Judge {
+    fn judge(&self, found: Permissions, level: Level) -> Verdict;
+
+    /// Whether changes are made, and not only counted.
+    fn writes(&self) -> bool;
+}
+
+/// Each thread has its own.
+#[derive(Default)]
+pub struct Inspector {
+    reading: Reading,
+    verdicts: Vec<(Reading, Arc<Verdict>)>,
+    /// The last file had to be opened, so the next is opened straight away.
+    expects_work: bool,
+}
+
+impl Inspector {
+    /// The entry comes back open if it is a folder, or is to be changed. The verdict is then on the
+    /// very inode that is held.
+    pub fn inspect(
+        &mut self,
+        sighting: &Sighting,
+        judge: &impl Judge,
+    ) -> io::Result<(Entry, Arc<Verdict>)> {
+        let open = |shape| Entry::open(sighting.folder, sighting.trail.clone(), shape);
+        let mut entry = match sighting.listed_as {
+            FileType::Directory => open(Shape::Folder)?,
+            FileType::RegularFile if self.expects_work || !sighting.is_current => {
+                open(Shape::File)?
+            }
+            _ => match Entry::glance(sighting.folder, sighting.trail.clone())? {
+                seen if seen.shape() == Shape::Folder || !sighting.is_current => {
+                    open(seen.shape())?
+                }
+                seen => seen,
+            },
+        };
+        let mut verdict = self.verdict_on(&entry, judge)?;
+        let is_work = judge.writes() && matches!(verdict.wanted, Ok(Some(_)));
+        if is_work && entry.file().is_none() {
+            entry = open(entry.shape())?;
+            verdict = self.verdict_on(&entry, judge)?;
+        }
+        if entry.shape() == Shape::File {
+            self.expects_work = is_work;
+        }
+        Ok((entry, verdict))
+    }
+
+    fn verdict_on(&mut self, entry: &Entry, judge: &impl Judge) -> io::Result<Arc<Verdict>> {
+        entry.read_into(&mut self.reading)?;
+        if entry.level() == Level::Top {
+            return Ok(Arc::new(judge.judge(self.reading.parse()?, Level::Top)));
+        }
+        if let Some((_, verdict)) = self.verdicts.iter().find(|(known, _)| *known == self.reading) {
+            return Ok(verdict.clone());
+        }
+        let verdict = Arc::new(judge.judge(self.reading.parse()?, Level::Below));
+        self.verdicts.truncate(REMEMBERED - 1);
+        self.verdicts.insert(0, (self.reading.clone(), verdict.clone()));
+        Ok(verdict)
+    }
+}
