@@ -40,7 +40,8 @@ pub fn checks(profile: Option<&Path>) -> Result<Vec<Check>> {
     let survey = Survey::take(profile, None)?;
     mention_interruption(&survey.ledger, Lock::holder().is_some());
     let plan = survey.reading()?.plan()?;
-    let mut checks = audit::drift::checks(&plan, &survey.desired, &survey.ledger, render::plan::drift)?;
+    let mut checks =
+        audit::drift::checks(&plan, &survey.desired, &survey.ledger, render::plan::drift)?;
     checks.extend(audit::probe(&survey.cx));
     Ok(checks)
 }

@@ -109,7 +109,8 @@ impl Acl {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let mut bytes = VERSION.to_vec();
+        let mut bytes = Vec::with_capacity(128);
+        bytes.extend(VERSION);
         for (tag, id, rights) in self.entries() {
             bytes.extend(tag.to_le_bytes());
             bytes.extend(u16::from(rights).to_le_bytes());

@@ -170,6 +170,10 @@ impl Entry {
 }
 
 impl Reading {
+    pub fn has_ids_and_mode_of(&self, entry: &Entry) -> bool {
+        self.ids_and_mode == (entry.stat.stx_uid, entry.stat.stx_gid, entry.stat.stx_mode)
+    }
+
     pub fn parse(&self) -> io::Result<Permissions> {
         let (uid, gid, mode) = self.ids_and_mode;
         let plain =

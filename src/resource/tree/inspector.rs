@@ -19,6 +19,8 @@ pub struct Verdict {
     pub wanted: Result<Option<Permissions>, Exception>,
     /// Undo could not work out `found` from `wanted`.
     pub needs_record: bool,
+    /// All that the walk needs of it follows from owner, group and mode, so ACLs need not be read.
+    pub holds_for_any_acl: bool,
 }
 
 pub trait Judge {
@@ -71,10 +73,15 @@ impl Inspector {
     }
 
     fn verdict_on(&mut self, entry: &Entry, judge: &impl Judge) -> io::Result<Arc<Verdict>> {
-        entry.read_into(&mut self.reading)?;
         if entry.level() == Level::Top {
+            entry.read_into(&mut self.reading)?;
             return Ok(Arc::new(judge.judge(self.reading.parse()?, Level::Top)));
         }
+        let mut general = self.verdicts.iter().filter(|(_, verdict)| verdict.holds_for_any_acl);
+        if let Some((_, verdict)) = general.find(|(known, _)| known.has_ids_and_mode_of(entry)) {
+            return Ok(verdict.clone());
+        }
+        entry.read_into(&mut self.reading)?;
         if let Some((_, verdict)) = self.verdicts.iter().find(|(known, _)| *known == self.reading) {
             return Ok(verdict.clone());
         }

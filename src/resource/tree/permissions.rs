@@ -65,8 +65,8 @@ impl Permissions {
     /// either direction, one of them names an agent, which is how a rerun knows the entry as ours.
     pub fn change(&self, wanted: &Self, file: BorrowedFd) -> io::Result<()> {
         if (self.uid, self.gid) != (wanted.uid, wanted.gid) {
-            let (uid, gid) = (Uid::from_raw(wanted.uid), Gid::from_raw(wanted.gid));
-            fs::chownat(file, c"", Some(uid), Some(gid), AtFlags::EMPTY_PATH)?;
+            let uid = (self.uid != wanted.uid).then(|| Uid::from_raw(wanted.uid));
+            fs::chownat(file, c"", uid, Some(Gid::from_raw(wanted.gid)), AtFlags::EMPTY_PATH)?;
         }
         if self.shape == Shape::Special {
             return self.change_special(wanted, file);

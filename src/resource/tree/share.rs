@@ -181,7 +181,9 @@ impl Judge for Sharing<'_> {
         let wanted = self.rule.shared(&found, level).map(|it| Some(it).filter(|it| *it != found));
         let loses_something = |it| self.undo.applied_to(it) != self.undo.applied_to(&found);
         let needs_record = wanted.iter().flatten().any(loses_something);
-        Verdict { found, wanted, needs_record }
+        let changes_group = wanted.iter().flatten().any(|it| it.gid != found.gid);
+        let holds_for_any_acl = wanted.is_err() || changes_group && !self.writes();
+        Verdict { found, wanted, needs_record, holds_for_any_acl }
     }
 
     fn writes(&self) -> bool {

@@ -84,7 +84,7 @@ impl Withdrawing<'_> {
 impl Judge for Withdrawing<'_> {
     fn judge(&self, found: Permissions, _: Level) -> Verdict {
         let left = Some(self.withdrawal.applied_to(&found)).filter(|left| *left != found);
-        Verdict { found, wanted: Ok(left), needs_record: false }
+        Verdict { found, wanted: Ok(left), needs_record: false, holds_for_any_acl: false }
     }
 
     fn writes(&self) -> bool {
