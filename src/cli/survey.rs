@@ -36,7 +36,8 @@ impl Survey {
         let source = Source::choose(profile)?;
         let parsed = source.parse()?;
         let ledger = Ledger::read()?;
-        let history = History { ours: ledger.ids(), ever: ledger.ids_ever() };
+        let history =
+            History { ours: ledger.ids(), made: ledger.ids_made(), ever: ledger.ids_ever() };
         let settle = || {
             let cx = Context::new(source.clone(), parsed, owner, Facts::read()?, history)?;
             let desired = policy::desired(&cx)?;

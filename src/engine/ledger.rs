@@ -153,6 +153,12 @@ impl Ledger {
         self.ours.keys().cloned().collect()
     }
 
+    /// Those that were absent before we wrote them.
+    pub fn ids_made(&self) -> BTreeSet<String> {
+        let made = self.ours.iter().filter(|(_, entry)| entry.original.is_absent());
+        made.map(|(id, _)| id.clone()).collect()
+    }
+
     /// The ids that any run has written, undone or not.
     pub fn ids_ever(&self) -> BTreeSet<String> {
         self.runs.iter().flat_map(Run::changes).map(Change::id).collect()

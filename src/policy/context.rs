@@ -2,7 +2,8 @@
 //! will have. Because ids are chosen here, the plan of a fresh machine is exact.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
@@ -18,11 +19,18 @@ use crate::resource::user::User;
 #[derive(Default)]
 pub struct History {
     pub ours: BTreeSet<String>,
+    /// Those of them that did not exist before.
+    pub made: BTreeSet<String>,
     /// Including those since taken away.
     pub ever: BTreeSet<String>,
 }
 
 impl History {
+    /// Whether this account is managed, but was there before us.
+    pub fn took_in(&self, name: &str) -> bool {
+        self.manages(name) && !self.made.contains(&User { name: name.into() }.to_string())
+    }
+
     /// Whether an earlier apply made or took in this account.
     pub fn manages(&self, name: &str) -> bool {
         let ids = [
@@ -168,6 +176,18 @@ impl Context {
             !ours && it.name != self.owner.name
         });
         std::iter::once(&self.owner).chain(others)
+    }
+
+    /// The people whose homes are closed. A "home" such as / or /var/www that the account does not
+    /// own, or that a package laid out under /var/lib, is not theirs to close.
+    pub fn homes(&self) -> impl Iterator<Item = &Account> {
+        self.people().filter(|person| {
+            let Ok(home) = person.home.metadata() else { return false };
+            let own_folder = home.uid() == person.uid
+                && (person.uid == self.owner.uid || !paths::is_system(&person.home));
+            let in_home = person.home.starts_with("/home") && person.home != Path::new("/home");
+            home.is_dir() && person.home.parent().is_some() && (own_folder || in_home)
+        })
     }
 
     /// The text of a rules or lessons file that the profile names, without a BOM or CRs.

@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 
 use super::{Agent, Context};
+use crate::host::accounts::Account;
 use crate::host::files::real_path;
 use crate::profile::{self, CONFIG_DIR, Problem, TreePath};
 
@@ -68,6 +69,9 @@ pub(super) fn settle(cx: &mut Context) -> Result<()> {
 fn settle_trees(cx: &mut Context) -> Result<()> {
     let full = |path: &TreePath| profile::resolve(path, &cx.owner.home, Path::new("/"));
     let written: Vec<_> = cx.profile.trees.keys().map(full).collect();
+    let accounts = cx.people().chain(cx.managed().map(|it| &it.account));
+    let accounts = accounts.filter(|it| !is_system(&it.home));
+    let homes: Vec<_> = accounts.map(|it| (it, real_path(&it.home))).collect();
     let mut trees = BTreeMap::new();
     for ((key, tree), path) in cx.profile.trees.iter().zip(&written) {
         let problem = |message: String| Problem::at(&["trees", key.as_str()], message);
@@ -77,8 +81,8 @@ fn settle_trees(cx: &mut Context) -> Result<()> {
         } else {
             format!("{} (really {})", path.display(), real.display())
         };
-        if let Some(objection) =
-            objection_to_links(path, &written, cx).or_else(|| objection_to_tree(&real, cx))
+        if let Some(objection) = objection_to_links(path, &written, cx)
+            .or_else(|| objection_to_tree(&real, &homes, &cx.owner))
         {
             return Err(problem(format!(
                 "{name} {objection}\nshare a folder made for projects, such as /srv/projects"
@@ -113,25 +117,22 @@ fn objection_to_links(path: &Path, trees: &[PathBuf], cx: &Context) -> Option<St
     })
 }
 
-fn objection_to_tree(path: &Path, cx: &Context) -> Option<String> {
+fn objection_to_tree(
+    path: &Path,
+    homes: &[(&Account, PathBuf)],
+    owner: &Account,
+) -> Option<String> {
     if is_system(path) {
         return Some("is, holds or lies in a system directory".into());
     }
     if path.exists() && !path.is_dir() {
         return Some("is a file, not a folder".into());
     }
-    let accounts = cx.people().chain(cx.managed().map(|it| &it.account));
-    // Resolving thousands of homes is slow, and only a link could move one into the tree's way.
-    accounts.filter(|it| !is_system(&it.home)).find_map(|account| {
-        let home = if account.uid == cx.owner.uid || account.home.is_symlink() {
-            real_path(&account.home)
-        } else {
-            account.home.clone()
-        };
+    homes.iter().find_map(|(account, home)| {
         let name = &account.name;
-        match path.strip_prefix(&home) {
+        match path.strip_prefix(home) {
             _ if home.starts_with(path) => Some(format!("is or holds the whole home of {name}")),
-            Ok(_) if account.uid != cx.owner.uid => {
+            Ok(_) if account.uid != owner.uid => {
                 Some(format!("lies in the home of {name}, who is not the owner"))
             }
             Ok(inside) if inside.to_string_lossy().starts_with('.') => {

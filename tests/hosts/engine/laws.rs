@@ -14,7 +14,7 @@ const STARTS: [&str; 10] = [
     "chmod 777 /home/dev",
     "setfacl -m u:www-data:rwx,d:g:users:rx /home/dev",
     "id pat || useradd -m -G users pat; chmod 751 /home/pat",
-    "id beta || useradd -m -G docker,video beta",
+    "id beta || useradd -m -G docker,video beta; chmod 755 /home/beta",
     "printf '[core]\\n  hooksPath=/opt/hooks # old\\n' >/etc/gitconfig",
     "echo '# not yours' >/etc/profile.d/provision.sh",
     "grep ^other: /etc/subuid || echo other:240000:100000 | tee -a /etc/subuid >>/etc/subgid",
