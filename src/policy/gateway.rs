@@ -12,6 +12,7 @@ use crate::gateway::{Key, SERVICE_UNIT, SOCKET_UNIT};
 use crate::host::files::Perms;
 use crate::host::systemd::Init;
 use crate::host::text::env_value;
+use crate::host::wsl;
 use crate::profile::{Allow, Problem};
 use crate::resource::docker_proxies::{DockerProxies, Proxies};
 use crate::resource::{Phase, Reload, Unit};
@@ -34,8 +35,7 @@ pub struct Routes {
 
 pub fn routes(cx: &Context) -> Routes {
     // WSL's distributions share one loopback, so each takes its own ports.
-    let place = cx.facts.wsl.as_ref().map(|wsl| blake3::hash(wsl.distribution.as_bytes()));
-    let mut model_port = FIRST_PORT + place.map_or(0, |hash| 2 * u16::from(hash.as_bytes()[0]));
+    let mut model_port = FIRST_PORT + 2 * wsl::id_offset() as u16;
     let url = &cx.profile.model.url;
     if [model_port, model_port + 1].contains(&url.port()) {
         model_port += 2;
@@ -54,7 +54,9 @@ pub fn model_access(cx: &Context) -> ModelAccess {
     let (routes, url) = (routes(cx), &cx.profile.model.url);
     let port = SocketAddr::from((Ipv4Addr::LOCALHOST, routes.model_port));
     // A name would need DNS, and TLS would hide the request, so neither can be redirected.
-    let own = routes.model_addresses.first().filter(|_| url.scheme() == "http");
+    // WSL's mirrored loopback runs through Windows, so tools there do not rely on a redirect.
+    let is_redirected = url.scheme() == "http" && cx.facts.wsl.is_none();
+    let own = routes.model_addresses.first().filter(|_| is_redirected);
     let authority = own.unwrap_or(&port);
     let url = format!("http://{authority}{}", url.path().trim_end_matches('/'));
     ModelAccess { url, key: "no-key-needed" }

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::json::{self, edit, enter, member_is, not_json};
-use super::tools::{can_choose, client_tools};
+use super::json::Node;
+use super::tools::{can_choose, client_tools, is_client_tool};
 use crate::gateway::reply::Stop;
 
 /// Options that turn on the server's own tools or connections, or that unload its model.
@@ -64,70 +64,60 @@ const PROSE: &[&str] = &[
 
 /// Returns the body to send on, borrowed if nothing had to be stripped.
 pub fn screen<'a>(body: &'a [u8], only_model: Option<&str>) -> Result<Cow<'a, str>, Stop> {
-    let body = str::from_utf8(body).map_err(not_json)?.trim_ascii();
-    if !body.starts_with('{') {
-        return Err(not_json("expected an object"));
-    }
-    let options = enter(body, 0)?;
+    let request = parse(body).map_err(|error| {
+        Stop::bad_request(format!("cannot read the body as uncompressed JSON: {error}"))
+    })?;
+    let tools = request.members("tools").flat_map(|list| &list.children);
+    let (left, stripped): (Vec<_>, Vec<_>) = tools.partition(|tool| is_client_tool(tool));
+    let lost_some = !stripped.is_empty();
 
-    let tools = options.iter().rfind(|option| option.is_named("tools"));
-    let fewer_tools = match tools.map(|tools| client_tools(tools.value, 1)).transpose()? {
-        Some(Cow::Owned(left)) => Some(left),
-        _ => None,
-    };
-    let (lost_some, left) = (fewer_tools.is_some(), fewer_tools.unwrap_or_default());
-
-    edit(body, &options, |option| {
-        let name = option.name().unwrap_or_default();
-        Ok(match &*name {
+    let options = request.children.iter().map(|option| {
+        Ok(match &*option.name().unwrap_or_default() {
             // Servers reject an empty list of tools, and a choice of one that is not there.
-            "tools" | "tool_choice" | "parallel_tool_calls" if left == "[]" => None,
-            "tool_choice" if lost_some && !can_choose(option.value, &left)? => None,
-            // Of several lists only the last was screened.
-            "tools" if !tools.is_some_and(|last| std::ptr::eq(last, option)) => None,
-            "tools" if lost_some => Some(left.clone().into()),
-            "tools" => Some(option.value.into()),
+            "tools" | "tool_choice" | "parallel_tool_calls" if lost_some && left.is_empty() => None,
+            "tool_choice" if lost_some && !can_choose(option, &left) => None,
+            "tools" => Some(client_tools(option)),
             "model" | "models" | "fallbacks" | "name" => {
-                check_models(option.value, only_model, 1)?;
-                Some(option.value.into())
+                check_models(option, only_model)?;
+                Some(option.text.into())
             }
-            "prompt" if enter(option.value, 1)?.iter().any(|it| it.is_named("id")) => {
-                return Err(Stop::forbidden(
-                    "a stored prompt",
-                    "it can bring its own model and tools",
-                ));
+            "prompt" if option.members("id").next().is_some() => {
+                let why = "it can bring its own model and tools";
+                return Err(Stop::forbidden("a stored prompt", why));
             }
             name if STRIPPED_OPTIONS.contains(&name) => None,
-            name if INERT_OPTIONS.contains(&name) => Some(option.value.into()),
-            name => Some(without_sources(name, option.value, 1)?),
+            name if INERT_OPTIONS.contains(&name) => Some(option.text.into()),
+            name => Some(without_sources(name, option)?),
         })
-    })
+    });
+    Ok(request.with_children(options.collect::<Result<_, _>>()?))
 }
 
-/// Refuses a URL that the server might fetch, anywhere in `value`, which lies under `key`.
-fn without_sources<'a>(key: &str, value: &'a str, depth: usize) -> Result<Cow<'a, str>, Stop> {
-    if !PROSE.contains(&key) && json::string(value).is_some_and(|text| is_source(key, &text)) {
+fn parse(body: &[u8]) -> anyhow::Result<Node<'_>> {
+    let request = Node::parse(str::from_utf8(body)?)?;
+    anyhow::ensure!(request.text.starts_with('{'), "it is not an object");
+    Ok(request)
+}
+
+/// Refuses a URL that the server might fetch, anywhere in `node`, which lies under `key`.
+fn without_sources<'a>(key: &str, node: &Node<'a>) -> Result<Cow<'a, str>, Stop> {
+    if !PROSE.contains(&key) && node.string().is_some_and(|text| is_source(key, &text)) {
         return Err(Stop::forbidden(
             "a URL for the model server to fetch",
             "send the content itself, as a data: URL",
         ));
     }
-    let children = enter(value, depth)?;
-    edit(value, &children, |child| {
-        let name = child.name();
-        // The arguments of an earlier tool call are the model's own words.
-        let is_arguments = match name.as_deref() {
-            Some("input") => member_is(&children, "type", |kind| kind.ends_with("tool_use")),
-            Some("arguments") => key == "function",
-            _ => false,
-        };
-        match name.as_deref() {
-            _ if is_arguments => Ok(child.value.into()),
-            Some("tools") => client_tools(child.value, depth + 1),
-            name => without_sources(name.unwrap_or(key), child.value, depth + 1),
-        }
-        .map(Some)
-    })
+    // The arguments of an earlier tool call are the model's own words.
+    let is_tool_call = node.member_is("type", |kind| kind.ends_with("tool_use"));
+    let children = node.children.iter().map(|child| {
+        Ok(Some(match child.name().as_deref() {
+            Some("input") if is_tool_call => child.text.into(),
+            Some("arguments") if key == "function" => child.text.into(),
+            Some("tools") => client_tools(child),
+            name => without_sources(name.unwrap_or(key), child)?,
+        }))
+    });
+    Ok(node.with_children(children.collect::<Result<_, _>>()?))
 }
 
 fn is_source(key: &str, text: &str) -> bool {
@@ -141,13 +131,11 @@ fn is_source(key: &str, text: &str) -> bool {
 }
 
 /// Checks a model's name, or each one in a list of fallbacks.
-fn check_models(value: &str, only: Option<&str>, depth: usize) -> Result<(), Stop> {
-    for child in enter(value, depth)? {
-        if child.name().is_none_or(|name| name == "model") {
-            check_models(child.value, only, depth + 1)?;
-        }
+fn check_models(node: &Node, only: Option<&str>) -> Result<(), Stop> {
+    for child in node.children.iter().filter(|it| it.name().is_none_or(|name| name == "model")) {
+        check_models(child, only)?;
     }
-    let Some(name) = json::string(value).filter(|name| !name.is_empty()) else { return Ok(()) };
+    let Some(name) = node.string().filter(|name| !name.is_empty()) else { return Ok(()) };
     match only {
         Some(only) if untagged(&name) == untagged(only) => Ok(()),
         Some(only) => Err(Stop::forbidden(

@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::json::{Child, edit, enter, member_is};
-use crate::gateway::reply::Stop;
+use super::json::Node;
 
 /// Tools that the agent's side runs. Anthropic adds a date to its names.
 const CLIENT_TOOLS: &[&str] = &[
@@ -20,53 +19,45 @@ const CLIENT_TOOLS: &[&str] = &[
 ];
 
 /// A list of tools, less those that the server would run. An unknown type is one of those.
-pub fn client_tools(list: &str, depth: usize) -> Result<Cow<'_, str>, Stop> {
-    edit(list, &enter(list, depth)?, |tool| {
-        let members = enter(tool.value, depth + 1)?;
-        if tool.name().is_some() || !is_client_tool(&members)? {
-            return Ok(None);
-        }
-        edit(tool.value, &members, |member| match member.is_named("tools") {
-            true => client_tools(member.value, depth + 2).map(Some),
-            false => Ok(Some(member.value.into())),
-        })
-        .map(Some)
-    })
+pub fn client_tools<'a>(list: &Node<'a>) -> Cow<'a, str> {
+    // A namespace holds a list of its own.
+    let screened = |tool: &Node<'a>| {
+        let members = tool.children.iter().map(|member| match member.name().as_deref() {
+            Some("tools") => Some(client_tools(member)),
+            _ => Some(member.text.into()),
+        });
+        tool.with_children(members.collect())
+    };
+    let is_kept = |tool: &Node| tool.name().is_none() && is_client_tool(tool);
+    list.with_children(list.children.iter().map(|it| is_kept(it).then(|| screened(it))).collect())
 }
 
-fn is_client_tool(members: &[Child]) -> Result<bool, Stop> {
-    let has = |name| members.iter().any(|member| member.is_named(name) && member.value != "null");
-    if !has("type") {
-        // Anthropic's and Ollama's own tools need no type; Gemini's search has none either.
-        return Ok(has("name") || has("function"));
-    }
-    if member_is(members, "type", |kind| kind == "tool_search") {
-        return Ok(member_is(members, "execution", |side| side == "client"));
-    }
-    if member_is(members, "type", |kind| kind == "shell") {
-        let mut local = true;
-        for environment in members.iter().filter(|member| member.is_named("environment")) {
-            local &= member_is(&enter(environment.value, 1)?, "type", |kind| kind == "local");
-        }
-        return Ok(local);
-    }
-    Ok(member_is(members, "type", |kind| {
-        let undated = kind.trim_end_matches(|c: char| c.is_ascii_digit());
-        CLIENT_TOOLS.contains(&undated.strip_suffix('_').unwrap_or(kind))
-    }))
-}
-
-/// Whether `choice` still makes sense once only `tools` are left.
-pub fn can_choose(choice: &str, tools: &str) -> Result<bool, Stop> {
-    let members = enter(choice, 1)?;
-    if member_is(&members, "type", |kind| kind == "tool") {
-        let tools = enter(tools, 1)?.into_iter().map(|tool| enter(tool.value, 2));
-        let tools = tools.collect::<Result<Vec<_>, _>>()?;
-        let is_left = |name: &str| tools.iter().any(|it| member_is(it, "name", |own| own == name));
-        return Ok(member_is(&members, "name", is_left));
+/// Whether `choice` still makes sense when only `tools` are left.
+pub fn can_choose(choice: &Node, tools: &[&Node]) -> bool {
+    if choice.member_is("type", |kind| kind == "tool") {
+        let is_left = |name: &str| tools.iter().any(|tool| tool.member_is("name", |it| it == name));
+        return choice.member_is("name", is_left);
     }
     let modes = ["auto", "any", "none", "allowed_tools"];
-    Ok(members.is_empty()
-        || member_is(&members, "type", |kind| modes.contains(&kind))
-        || is_client_tool(&members)?)
+    choice.children.is_empty()
+        || choice.member_is("type", |kind| modes.contains(&kind))
+        || is_client_tool(choice)
+}
+
+pub fn is_client_tool(tool: &Node) -> bool {
+    let has = |name| tool.members(name).any(|member| member.text != "null");
+    let is = |kind: &str| tool.member_is("type", |own| own == kind);
+    if !has("type") {
+        // Anthropic's and Ollama's own tools need no type. Gemini's search has no name either.
+        has("name") || has("function")
+    } else if is("tool_search") {
+        tool.member_is("execution", |side| side == "client")
+    } else if is("shell") {
+        tool.members("environment").all(|place| place.member_is("type", |kind| kind == "local"))
+    } else {
+        tool.member_is("type", |kind| {
+            let undated = kind.trim_end_matches(|c: char| c.is_ascii_digit());
+            CLIENT_TOOLS.contains(&undated.strip_suffix('_').unwrap_or(kind))
+        })
+    }
 }

@@ -22,6 +22,7 @@ use crate::gateway::upstream;
 const TLS_HANDSHAKE: u8 = 22;
 /// A fatal `access_denied`.
 pub const TLS_REFUSAL: [u8; 7] = [21, 3, 3, 0, 2, 2, 49];
+const LONGEST_HELLO: usize = 64 << 10;
 const BURST: usize = 256 << 10;
 /// How soon a tunnel ends once its host has left the profile.
 const RECHECK: Duration = Duration::from_secs(2);
@@ -96,21 +97,22 @@ async fn read_more(caller: &mut TcpStream, opening: &mut Vec<u8>) -> Result<()> 
     Ok(())
 }
 
-/// Reads into `opening` until it holds a whole hello. rustls limits how long one may be.
+/// Reads into `opening` until it holds a whole hello.
 async fn name_in_hello(caller: &mut TcpStream, opening: &mut Vec<u8>) -> Result<Option<String>> {
     let (mut acceptor, mut parsed) = (Acceptor::default(), 0);
     loop {
         if parsed == opening.len() {
             read_more(caller, opening).await?;
         }
-        parsed += acceptor.read_tls(&mut &opening[parsed..])?;
+        let taken = acceptor.read_tls(&mut &opening[parsed..])?;
+        parsed += taken;
         match acceptor.accept() {
             Ok(Some(accepted)) => {
                 let hello = accepted.client_hello();
                 return Ok(hello.server_name().map(|it| it.trim_end_matches('.').to_lowercase()));
             }
-            Ok(None) => {}
-            Err(_not_a_hello) => return Ok(None),
+            Ok(None) if taken > 0 && parsed < LONGEST_HELLO => {}
+            _ => return Ok(None),
         }
     }
 }

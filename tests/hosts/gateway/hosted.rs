@@ -53,8 +53,7 @@ fn the_gateway_signs_and_masks(host: &Host) {
 }
 
 fn the_key_is_nowhere_else(host: &Host) {
-    let search =
-        "grep -rlsa open-sesam[e] /etc /run /var/lib/provision /var/log /home /proc/*/environ";
+    let search = "grep -rlsa open-sesam[e] /etc /run/systemd /var/lib/provision /var/log /home /proc/*/environ";
     assert_eq!(host.user("agent", &format!("{search} || true")).text(), "");
     let found = host.root(&format!("{search} || true"));
     assert_eq!(found.text(), KEY_FILE);

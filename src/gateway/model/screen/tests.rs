@@ -123,7 +123,7 @@ fn only_tools_that_the_agent_runs_are_sent_on() {
     assert_eq!(sent(&body(&all)), body(&own));
     assert_eq!(sent(&json!({"toolſ": all})), json!({"toolſ": own}));
     let twice = br#"{"tools":[{"type":"web_search"}],"tools":[{"name":"f"}]}"#;
-    assert_eq!(screen(twice, None).unwrap(), r#"{"tools":[{"name":"f"}]}"#);
+    assert_eq!(screen(twice, None).unwrap(), r#"{"tools":[],"tools":[{"name":"f"}]}"#);
 }
 
 #[test]
