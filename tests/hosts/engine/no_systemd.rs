@@ -23,7 +23,7 @@ fn with_no_systemd_the_firewall_is_loaded_and_the_rest_waits_for_boot() {
     host.provision("audit").ok();
     host.provision("undo --all --yes").ok();
     host.root(
-        "not pgrep -f rootlesskit; systemctl list-units --state=active --no-legend 'provision*'",
+        "not pgrep -x rootlesskit; systemctl list-units --state=active --no-legend 'provision*'",
     )
     .ok()
     .never_says("provision-");

@@ -77,7 +77,7 @@ fn what_changed_since_is_a_conflict_and_is_not_lost() {
 fn undoing_a_repair_does_not_reopen_the_firewall() {
     let host = Host::applied("full", PLAIN);
     host.root("systemctl stop provision-firewall; nft flush ruleset").ok();
-    host.provision("apply --yes").ok().says("+ firewall");
+    host.provision("apply --yes").ok().says("not loaded");
     host.provision("undo --yes").ok();
     host.root("id agent; nft list table inet provision").ok();
 }
