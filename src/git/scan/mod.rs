@@ -1,0 +1,156 @@
+//! The secret scan: hard patterns that block, and the owner's lessons, which only warn.
+
+pub mod changes;
+pub mod lessons;
+pub mod paths;
+mod placeholder;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::io::{self, Read};
+
+use memchr::{memchr, memchr_iter, memmem, memrchr};
+
+use crate::host::text::printable;
+use lessons::Lesson;
+use rules::{LONGEST, RULES};
+
+/// On a secret's line, or alone on the line above, this marks a false alarm.
+pub const MARK: &str = "provision:allow";
+/// A file is read this much at a time, so that its size does not matter.
+const PIECE: usize = 8 << 20;
+
+#[derive(Default)]
+pub struct Scanner {
+    pub lessons: Vec<Lesson>,
+    /// The fingerprints that the owner lists in the profile.
+    pub false_alarms: Vec<String>,
+    /// Whether [`MARK`] counts. The gate ignores it, since an agent can write it.
+    pub honours_marks: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub path: String,
+    pub line: usize,
+    pub what: What,
+    /// Tells this secret, or this line for a lesson, from others without giving it away.
+    pub fingerprint: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum What {
+    Secret { rule: &'static str },
+    Lesson { date: jiff::civil::Date, text: String },
+}
+
+impl Scanner {
+    pub fn scan(&self, path: &str, mut content: impl Read) -> io::Result<Vec<Finding>> {
+        let (mut findings, mut piece, mut first_line) = (Vec::new(), Vec::with_capacity(8192), 1);
+        // How much of `piece` is only there to show what came before.
+        let mut done = 0;
+        let mut is_utf16 = false;
+        loop {
+            let is_last = content.by_ref().take(PIECE as u64).read_to_end(&mut piece)? < PIECE;
+            // Secrets are ASCII, so dropping its zeros is all the decoding that UTF-16 needs.
+            is_utf16 |= done == 0 && matches!(piece[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+            if is_utf16 {
+                piece.retain(|&byte| byte != 0);
+            }
+            let end =
+                if is_last { piece.len() } else { piece.len().saturating_sub(LONGEST).max(done) };
+            let (mut line, mut counted) = (first_line, 0);
+            for (offset, what, fingerprint) in self.hits(path, &piece) {
+                if (done..end).contains(&offset) {
+                    line += memchr_iter(b'\n', &piece[counted..offset]).count();
+                    counted = offset;
+                    findings.push(Finding { path: path.into(), line, what, fingerprint });
+                }
+            }
+            if is_last {
+                return Ok(findings);
+            }
+            done = end.min(LONGEST);
+            first_line += memchr_iter(b'\n', &piece[..end - done]).count();
+            piece.drain(..end - done);
+        }
+    }
+
+    /// The offset, kind and fingerprint of each hit in `text`, in order.
+    fn hits(&self, path: &str, text: &[u8]) -> Vec<(usize, What, String)> {
+        let mut hits = Vec::new();
+        for secret in RULES.find(text) {
+            let fingerprint = fingerprint(secret.text);
+            let is_marked = self.honours_marks && is_marked(text, secret.offset);
+            if !is_marked && !self.false_alarms.contains(&fingerprint) {
+                hits.push((secret.offset, What::Secret { rule: secret.rule }, fingerprint));
+            }
+        }
+        let is_text = || memchr(0, &text[..text.len().min(8000)]).is_none();
+        for lesson in self.lessons.iter().filter(|lesson| lesson.covers(path) && is_text()) {
+            let mut next_line = 0;
+            let hits_of = lesson.patterns.iter().flat_map(|pattern| pattern.find_iter(text));
+            let mut offsets: Vec<_> = hits_of.map(|hit| hit.start()).collect();
+            offsets.sort_unstable();
+            for offset in offsets {
+                if offset >= next_line {
+                    let line = line_around(text, offset);
+                    next_line = line.end + 1;
+                    let what = What::Lesson { date: lesson.date, text: lesson.text.clone() };
+                    hits.push((offset, what, fingerprint(&text[line])));
+                }
+            }
+        }
+        hits.sort_by_key(|(offset, ..)| *offset);
+        hits
+    }
+}
+
+/// Only letters and digits count, so that new line endings or indentation make no new secret.
+fn fingerprint(text: &[u8]) -> String {
+    let essence: Vec<_> = text.iter().copied().filter(u8::is_ascii_alphanumeric).collect();
+    blake3::hash(&essence).to_hex()[..16].into()
+}
+
+fn line_around(text: &[u8], offset: usize) -> std::ops::Range<usize> {
+    let start = memrchr(b'\n', &text[..offset]).map_or(0, |newline| newline + 1);
+    start..memchr(b'\n', &text[offset..]).map_or(text.len(), |length| offset + length)
+}
+
+fn is_marked(text: &[u8], offset: usize) -> bool {
+    let line = line_around(text, offset);
+    let above = &text[line_around(text, line.start.saturating_sub(1))];
+    let is_alone = |at: usize| !above[..at].iter().any(u8::is_ascii_alphanumeric);
+    memmem::find(&text[line], MARK.as_bytes()).is_some()
+        || memmem::find(above, MARK.as_bytes()).is_some_and(is_alone)
+}
+
+/// `text` made fit for a terminal or a log: printable, and with each secret in it replaced.
+pub fn redacted(text: &str) -> String {
+    let mut safe = text.as_bytes().to_vec();
+    for secret in RULES.find(text.as_bytes()).iter().rev() {
+        let name = format!("[{}]", secret.rule);
+        safe.splice(secret.offset..secret.offset + secret.text.len(), name.into_bytes());
+    }
+    printable(&String::from_utf8_lossy(&safe))
+}
+
+impl Finding {
+    pub fn is_secret(&self) -> bool {
+        matches!(self.what, What::Secret { .. })
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}: ", redacted(&self.path), self.line)?;
+        match &self.what {
+            What::Secret { rule } => write!(f, "{rule} (fingerprint {})", self.fingerprint),
+            What::Lesson { date, text } => {
+                write!(f, "warning: lesson of {date}: {}", printable(text))
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Telling a secret from the stand-ins that documentation and tests put in its place.
+
+/// Each is long enough, or odd enough, not to turn up in a real token by chance.
+const IN_TOKENS: &[&str] = &[
+    "example",
+    "xxxxxxx",
+    "00000000",
+    "redacted",
+    "placeholder",
+    "your_api",
+    "your-api",
+    "_your_",
+    "-your-",
+    "_token",
+    "-token",
+    "_key_here",
+    "-key-here",
+    // The published key of Azure's storage emulator.
+    "eby8vdm02xnocqflquwjpllmetlcdxj1ouzft50usrz6",
+];
+
+/// A made-up password is these words, perhaps with a short number.
+const PASSWORD_WORDS: &[&str] = &[
+    "password", "passwd", "pass", "pwd", "secret", "sekret", "token", "access", "api", "key",
+    "your", "my", "the", "some", "super", "top", "here", "change", "me", "it", "example", "test",
+    "dummy", "fake", "user", "name", "admin", "root", "guest", "dev", "db", "foo", "bar", "baz",
+    "redacted", "hidden", "new", "old", "wrong", "proxy", "personal", "github", "postgres",
+    "mysql", "redis", "oauth", "basic", "tiger", "x",
+];
+
+pub fn is_token(token: &[u8]) -> bool {
+    let token = String::from_utf8_lossy(token);
+    let lower = token.to_lowercase();
+    IN_TOKENS.iter().any(|mark| lower.contains(mark)) || is_identifier(&token)
+}
+
+/// Words in camel case or joined by dashes, such as a function whose name starts like a token.
+fn is_identifier(text: &str) -> bool {
+    let lower = text.bytes().filter(u8::is_ascii_lowercase).count();
+    let words = text.split(|it: char| !it.is_ascii_lowercase()).filter(|word| word.len() > 2);
+    let in_words: Vec<_> = words.map(str::len).collect();
+    let has_digits = text.bytes().any(|byte| byte.is_ascii_digit());
+    !has_digits
+        && in_words.len() >= 4
+        && in_words.iter().sum::<usize>() == lower
+        && lower * 4 > text.len() * 3
+}
+
+/// A key whose body trails off in dots.
+pub fn is_cut_short(body: &[u8]) -> bool {
+    memchr::memmem::find(body, b"...").is_some()
+}
+
+/// `authority` is `user:password@host`.
+pub fn is_password(authority: &[u8], password: &[u8]) -> bool {
+    let authority = String::from_utf8_lossy(authority).to_lowercase();
+    let password = String::from_utf8_lossy(password).to_lowercase();
+    let user = authority.split(':').next().unwrap_or_default();
+    let host = authority.rsplit('@').next().unwrap_or_default();
+    let is_template = password.starts_with(['$', '%', '(', '[', '*', '.'])
+        || ["{", "%s", "$(", "***", "xxxx"].iter().any(|mark| password.contains(mark))
+        || authority.contains('\u{fffd}');
+    let letters: String = password.chars().filter(char::is_ascii_alphabetic).collect();
+    let is_words = password.len() - letters.len() <= 4 && is_made_of(&letters, user);
+    // Anyone who can reach a developer's own database has its password too.
+    let is_local = !host.contains('.') || host == "127.0.0.1" || is_reserved(host);
+    let is_strong = password.len() >= 10 && password.bytes().any(|byte| byte.is_ascii_digit());
+    is_template || is_words || password == user || password.len() < 6 || (is_local && !is_strong)
+}
+
+fn is_made_of(letters: &str, user: &str) -> bool {
+    let words = || PASSWORD_WORDS.iter().copied().chain([user]).filter(|word| !word.is_empty());
+    // Whether each length of prefix is made of words.
+    let mut made = vec![true];
+    for end in 1..=letters.len() {
+        made.push(words().any(|word| letters[..end].ends_with(word) && made[end - word.len()]));
+    }
+    made[letters.len()]
+}
+
+fn is_reserved(host: &str) -> bool {
+    host.split('.').any(|label| ["example", "invalid", "localhost"].contains(&label))
+}

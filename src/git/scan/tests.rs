@@ -1,0 +1,189 @@
+//! Every secret here is made at run time, so that this file passes its own scan.
+
+use super::*;
+
+/// Fills the `{alphabet length}` parts of an example with characters drawn from `seed`.
+fn fill(example: &str, seed: u8) -> String {
+    let mut random = blake3::Hasher::new().update(&[seed]).finalize_xof();
+    let alnum = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    let part = regex::Regex::new(r"\{(\w+) (\d+)\}").unwrap();
+    let filled = part.replace_all(example, |part: &regex::Captures| {
+        let alphabet = match &part[1] {
+            "digit" => alnum[..10].into(),
+            "hex" => alnum[..16].to_lowercase(),
+            "upper" => alnum[2..36].into(),
+            "letter" => alnum[10..].into(),
+            "alnum" => alnum.into(),
+            "base64" => format!("{alnum}+/"),
+            "url" => format!("{alnum}-_"),
+            other => panic!("no alphabet is named {other}"),
+        };
+        let mut bytes = vec![0; part[2].parse().unwrap()];
+        random.fill(&mut bytes);
+        bytes
+            .iter()
+            .map(|&byte| char::from(alphabet.as_bytes()[usize::from(byte) % alphabet.len()]))
+            .collect::<String>()
+    });
+    filled.replace(r"\n", "\n")
+}
+
+fn token() -> String {
+    fill("ghp_{alnum 36}", 0)
+}
+
+fn key() -> String {
+    fill(
+        concat!(
+            "-----BEGIN RSA PRIVATE",
+            r" KEY-----\n{base64 64}\n{base64 64}\n-----END RSA PRIVATE KEY-----\n"
+        ),
+        0,
+    )
+}
+
+/// The line and rule of each secret.
+fn secrets(scanner: &Scanner, text: impl AsRef<[u8]>) -> Vec<(usize, &'static str)> {
+    let findings = scanner.scan("file", text.as_ref()).unwrap();
+    let secret = |finding: Finding| match finding.what {
+        What::Secret { rule } => Some((finding.line, rule)),
+        What::Lesson { .. } => None,
+    };
+    findings.into_iter().filter_map(secret).collect()
+}
+
+fn found(text: impl AsRef<[u8]>) -> Vec<(usize, &'static str)> {
+    secrets(&Scanner::default(), text)
+}
+
+#[test]
+fn each_rule_finds_its_example_wherever_it_stands_and_never_shows_it() {
+    for rule in &RULES.all {
+        for seed in 0..40 {
+            let secret = fill(rule.example, seed);
+            for (before, after) in
+                [("", ""), ("key = \"", "\";\r\n"), ("KEY=", "\n"), ("  key: '", "' # x")]
+            {
+                assert_eq!(
+                    found(format!("a\n{before}{secret}{after}")),
+                    [(2, rule.name)],
+                    "{secret}"
+                );
+            }
+            assert!(!redacted(&secret).contains(secret.trim_end()), "{secret}");
+        }
+        let short = regex::Regex::new(r" \d+\}").unwrap().replace_all(rule.example, " 2}");
+        assert_eq!(found(fill(&short, 0)), [], "{short}");
+    }
+}
+
+#[test]
+fn a_key_is_found_however_it_is_embedded() {
+    let key = key();
+    let encrypted =
+        key.replacen('\n', "\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,00FF\n\n", 1);
+    for text in [
+        key.replace('\n', "\r\n"),
+        key.replace('\n', r"\n"),
+        key.replace('\n', r"\\r\\n"),
+        key.replace('\n', "\n    "),
+        key.replace('\n', " "),
+        key.replace('\n', "\\n\" +\n  \""),
+        key.replace('\n', "\n// "),
+        key.replace("RSA ", ""),
+        encrypted,
+    ] {
+        assert_eq!(found(&text), [(1, "private-key")], "{text}");
+    }
+}
+
+#[test]
+fn encodings_and_binary_files_hide_nothing() {
+    let text = format!("a\r\n{}\r\n", token());
+    let utf16 = |order: fn(u16) -> [u8; 2]| {
+        format!("\u{feff}{text}").encode_utf16().flat_map(order).collect::<Vec<_>>()
+    };
+    for bytes in [
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+        [b"\0\xff\xe9", text.as_bytes()].concat(),
+    ] {
+        assert_eq!(found(bytes), [(2, "github-token")]);
+    }
+}
+
+#[test]
+fn stand_ins_and_look_alikes_pass() {
+    for text in [
+        "AKIAIOSFODNN7EXAMPLE",
+        "ghp_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx",
+        "if line == \"-----BEGIN PRIVATE KEY-----\" {",
+        "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7...\n",
+        "postgres://user:password@db.corp.net/app postgres://app:app@db.corp.net",
+        "https://ci:${TOKEN}@git.corp.net https://u:%s@git.corp.net https://u:YOUR_API_TOKEN@git.corp.net",
+        "amqp://worker:hunter22@localhost https://host.net:8080/a@b",
+        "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 task-0123456789abcdef0123456789abcdef",
+    ] {
+        assert_eq!(found(text), [], "{text}");
+    }
+    assert_eq!(
+        found(["amqp://worker", "hunter22@mq.corp.net"].join(":")),
+        [(1, "password-in-url")]
+    );
+}
+
+#[test]
+fn a_secret_across_the_edge_of_a_piece_is_found_once_on_its_line() {
+    for edge in [PIECE - LONGEST, PIECE] {
+        let lines = (edge - 20) / 64;
+        let filler = format!("{}\n", ".".repeat(63)).repeat(lines);
+        let text = format!(
+            "{filler}{}{}\n{}{}",
+            " ".repeat(40),
+            token(),
+            "\n".repeat(LONGEST * 2),
+            token()
+        );
+        assert_eq!(
+            found(text),
+            [(lines + 1, "github-token"), (lines + 2 + LONGEST * 2, "github-token")]
+        );
+    }
+}
+
+#[test]
+fn a_mark_counts_only_where_it_is_honoured_and_only_for_its_line() {
+    let text = format!("{0} # {MARK}\n{0}\n# {MARK}\n{1}", token(), key());
+    assert_eq!(
+        secrets(&Scanner { honours_marks: true, ..Scanner::default() }, &text),
+        [(2, "github-token")]
+    );
+    assert_eq!(found(&text).len(), 3);
+}
+
+#[test]
+fn a_listed_fingerprint_excuses_one_secret_with_any_line_endings() {
+    let listed = Scanner::default().scan("", key().as_bytes()).unwrap().remove(0).fingerprint;
+    let scanner = Scanner { false_alarms: vec![listed], ..Scanner::default() };
+    assert_eq!(secrets(&scanner, key().replace('\n', "\r\n") + &token()), [(5, "github-token")]);
+}
+
+#[test]
+fn a_lesson_warns_once_a_line_with_its_date() {
+    let lessons = lessons::parse("## 2026-03-14: Use the logger\npattern: `print`").unwrap();
+    let findings =
+        Scanner { lessons, ..Scanner::default() }.scan("a.py", &b"x\nprint(print)\n"[..]).unwrap();
+    let shown: Vec<_> = findings.iter().map(ToString::to_string).collect();
+    assert_eq!(shown, ["a.py:2: warning: lesson of 2026-03-14: Use the logger"]);
+}
+
+#[test]
+fn this_project_passes_its_own_scan() {
+    for folder in ["src", "tests", "templates"] {
+        let outcomes = paths::scan(
+            &Scanner::default(),
+            &std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(folder),
+        );
+        assert!(outcomes.is_empty(), "{outcomes:?}");
+    }
+}
