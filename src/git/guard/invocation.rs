@@ -1,0 +1,179 @@
+//! Reading a git command line, and telling cheaply whether it could touch a shared tree.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use crate::git::settings::Settings;
+
+/// The options before the subcommand that take the next argument as their value.
+const WITH_VALUE: &[&str] = &[
+    "-C",
+    "-c",
+    "--git-dir",
+    "--work-tree",
+    "--namespace",
+    "--config-env",
+    "--super-prefix",
+    "--attr-source",
+    "--shallow-file",
+];
+const LOCATING: &[&str] = &["-C", "--git-dir", "--work-tree", "--bare"];
+/// These print something and stop, before git looks at any repository.
+const INFORMING: &[&str] =
+    &["--version", "-v", "--exec-path", "--html-path", "--man-path", "--info-path"];
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Invocation {
+    /// The options that say which repository is meant.
+    pub locating: Vec<OsString>,
+    pub subcommand: String,
+    pub arguments: Vec<OsString>,
+    /// Where git will work, after any `-C`.
+    folder: PathBuf,
+    git_dir: Option<PathBuf>,
+}
+
+impl Invocation {
+    pub fn parse(words: &[OsString]) -> Self {
+        let mut parsed = Self { folder: ".".into(), ..Self::default() };
+        let mut words = words.iter();
+        while let Some(word) = words.next() {
+            let text = word.to_string_lossy();
+            if !text.starts_with('-') || INFORMING.contains(&&*text) {
+                parsed.subcommand = text.into();
+                break;
+            }
+            let next = if WITH_VALUE.contains(&&*text) { words.next() } else { None };
+            let name = text.split('=').next().unwrap_or_default();
+            let attached = word.as_bytes().get(name.len() + 1..).map(OsStr::from_bytes);
+            match (name, next.map(OsString::as_os_str).or(attached)) {
+                ("-C", Some(folder)) => parsed.folder.push(folder),
+                ("--git-dir", Some(git_dir)) => parsed.git_dir = Some(git_dir.into()),
+                _ => {}
+            }
+            if LOCATING.contains(&name) {
+                parsed.locating.extend([word].into_iter().chain(next).cloned());
+            }
+        }
+        parsed.arguments = words.cloned().collect();
+        parsed
+    }
+
+    pub fn in_folder(folder: &Path) -> Self {
+        Self::parse(&["-C".into(), folder.into()])
+    }
+
+    pub fn only_informs(&self) -> bool {
+        INFORMING.contains(&&*self.subcommand) || self.subcommand == "version"
+    }
+
+    /// The owner must be able to take a planted setting out of a repository that is stopped.
+    pub fn only_removes_config(&self) -> bool {
+        let removing = ["--unset", "--unset-all", "unset", "--remove-section", "remove-section"];
+        self.subcommand == "config"
+            && self.arguments.iter().any(|word| removing.iter().any(|it| word == it))
+    }
+
+    /// The `.git` that is named or nearest, which may be a folder, a file or a link. Git may pass
+    /// over it, so this is only ever a reason to ask git.
+    fn nearest_git(&self) -> Option<PathBuf> {
+        let folder = self.folder.canonicalize().ok()?;
+        match self.named_git_dir() {
+            Some(named) => Some(folder.join(named)),
+            None => folder
+                .ancestors()
+                .map(|it| it.join(".git"))
+                .find(|it| it.symlink_metadata().is_ok()),
+        }
+    }
+
+    fn named_git_dir(&self) -> Option<PathBuf> {
+        self.git_dir.clone().or_else(|| env::var_os("GIT_DIR").map(PathBuf::from))
+    }
+
+    /// False only where git cannot end up in a shared repository.
+    pub fn may_be_shared(&self, settings: &Settings) -> bool {
+        let is_shared = |path: &Path| path.canonicalize().is_ok_and(|real| settings.shares(&real));
+        if self.named_git_dir().is_none() && is_shared(&self.folder) {
+            return true;
+        }
+        // A work tree elsewhere can belong to a shared repository.
+        self.nearest_git()
+            .is_some_and(|git| git.parent().is_some_and(is_shared) || is_shared(&pointed_at(git)))
+    }
+
+    /// Where the config and hooks most likely are.
+    pub fn likely_common_dir(&self) -> Option<PathBuf> {
+        let git_dir = pointed_at(self.nearest_git()?);
+        Some(git_dir.join(read_small(&git_dir.join("commondir")).unwrap_or_default().trim_end()))
+    }
+
+    /// Whether `git_dir` is simply that of a folder above, as with a home that is a repository.
+    pub fn is_below(&self, git_dir: &Path) -> bool {
+        let folder = self.folder.canonicalize().unwrap_or_default();
+        folder.ancestors().any(|above| above.join(".git") == git_dir)
+    }
+
+    /// The paths into shared trees that the arguments of a transfer name.
+    pub fn shared_arguments(&self, settings: &Settings) -> Vec<PathBuf> {
+        let words = self.arguments.iter().map(|word| word.to_string_lossy());
+        words.flat_map(|word| shared_folders(&word, &self.folder, settings)).collect()
+    }
+
+    /// Whether one of the repository's remotes is a shared repository.
+    pub fn has_shared_remote(&self, settings: &Settings) -> bool {
+        let Some(common_dir) = self.likely_common_dir() else { return false };
+        let config = read_small(&common_dir.join("config")).unwrap_or_default();
+        let mut urls = config.lines().filter_map(|line| line.split_once("url = "));
+        let top = common_dir.join("..");
+        urls.any(|(_, url)| !shared_folders(url.trim_matches('"'), &top, settings).is_empty())
+    }
+}
+
+/// The folder that a `.git` file names, or else `git` itself.
+fn pointed_at(git: PathBuf) -> PathBuf {
+    let pointer = read_small(&git).unwrap_or_default();
+    pointer.strip_prefix("gitdir: ").map_or(git.clone(), |path| git.with_file_name(path.trim_end()))
+}
+
+/// Anyone may have made these files, even in /tmp, so they could be pipes or endless.
+fn read_small(path: &Path) -> Option<String> {
+    let is_small = path.metadata().is_ok_and(|it| it.is_file() && it.len() < 1 << 20);
+    is_small.then(|| fs::read_to_string(path).ok())?
+}
+
+/// The folders in shared trees that git may take `url` to mean.
+fn shared_folders(url: &str, base: &Path, settings: &Settings) -> Vec<PathBuf> {
+    let path = url.strip_prefix("file://").unwrap_or(url).trim_end_matches('/');
+    let path = crate::profile::resolve(path.as_ref(), &settings.owner.home, base);
+    let mut with_suffix = path.clone().into_os_string();
+    with_suffix.push(".git");
+    let is_shared = |path: &PathBuf| {
+        path.canonicalize().is_ok_and(|real| real.is_dir() && settings.shares(&real))
+    };
+    [path, with_suffix.into()].into_iter().filter(is_shared).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(line: &str) -> Vec<OsString> {
+        line.split(' ').map(OsString::from).collect()
+    }
+
+    #[test]
+    fn options_are_told_from_the_subcommand() {
+        let parsed = Invocation::parse(&words("-C /a -c x.y=log -p -C b --git-dir=g status -C c"));
+        let expected = Invocation {
+            locating: words("-C /a -C b --git-dir=g"),
+            subcommand: "status".into(),
+            arguments: words("-C c"),
+            folder: "/a/b".into(),
+            git_dir: Some("g".into()),
+        };
+        assert_eq!(parsed, expected);
+    }
+}

@@ -1,0 +1,196 @@
+//! The `git` that comes first on PATH. It checks a shared repository, then becomes the real git.
+//!
+//! Inside one, it also becomes git's exec path, so that each git that git starts comes through here
+//! too. That is how a nested repository is checked, at the moment that git turns to it, however
+//! its gitlink arrived and however large the index is.
+
+use std::ffi::OsString;
+use std::os::unix::process::{CommandExt, parent_id};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, process};
+
+use anyhow::{Context, Result};
+
+use super::invocation::Invocation;
+use super::ordinary::is_include;
+use super::repository::Repository;
+use super::{Role, vet};
+use crate::git::settings::Settings;
+use crate::git::{hooks, output_of};
+
+/// Holds links named [`NAMES`], and serves as git's exec path.
+pub const EXEC_PATH: &str = "/usr/local/lib/provision/git-core";
+pub const NAMES: &[&str] = &["git", "git-receive-pack", "git-upload-pack"];
+/// `PID:GIT_DIR` of the git that was last checked. Its own children need no second check.
+const CHECKED: &str = "PROVISION_GIT_CHECKED";
+/// `WORK_TREE:PATH` of the hooksPath that we overrode. It saves each hook from asking git.
+const HOOKS_PATH: &str = "PROVISION_HOOKS_PATH";
+
+/// Runs git, as the program `name`. It returns only if git must not run, or cannot.
+pub fn run(name: &str, arguments: Vec<OsString>) -> Result<std::convert::Infallible> {
+    let words: Vec<_> =
+        name.strip_prefix("git-").map(OsString::from).into_iter().chain(arguments).collect();
+    let invocation = Invocation::parse(&words);
+    let mut git = Command::new(real_git());
+    if invocation.only_informs() {
+        if is_following() {
+            git.env_remove("GIT_EXEC_PATH");
+        }
+    } else if let Some(settings) = Settings::installed()? {
+        prepare(&mut git, &invocation, &settings)?;
+    }
+    Err(git.args(words).exec())
+        .with_context(|| format!("cannot run {}", git.get_program().display()))
+}
+
+fn prepare(git: &mut Command, invocation: &Invocation, settings: &Settings) -> Result<()> {
+    let role = Role::current(settings);
+    if matches!(role, Role::Owner | Role::Barred) {
+        vet_remotes(git, invocation, settings)?;
+    }
+    let subcommand = invocation.subcommand.as_str();
+    if matches!(subcommand, "receive-pack" | "upload-pack") {
+        return Ok(());
+    }
+    if let Some(git_dir) = checked_by_parent(invocation) {
+        git.env(CHECKED, tagged(process::id().to_string(), &git_dir));
+        return Ok(());
+    }
+    let shared = vet(invocation, settings)?;
+    if let Some(repository) = shared.as_ref().filter(|_| role == Role::Owner) {
+        allow(git, [repository.top(), &repository.git_dir]);
+        follow_children(git)?;
+        if invocation.only_removes_config() {
+            git.arg("--no-pager");
+        } else if !repository.config.iter().any(|it| it.is_repositorys() && is_include(&it.key)) {
+            // An included file, unlike the config itself, can change with a checkout.
+            git.env(CHECKED, tagged(process::id().to_string(), &repository.git_dir));
+        }
+    }
+    // Hook managers ask these where to install, and must get the true answer.
+    if !matches!(subcommand, "config" | "rev-parse" | "lfs") {
+        choose_hooks(git, invocation, shared.as_ref(), settings);
+    }
+    Ok(())
+}
+
+/// A transfer can reach into a shared repository from anywhere, and runs git there as the caller.
+fn vet_remotes(git: &mut Command, invocation: &Invocation, settings: &Settings) -> Result<()> {
+    match invocation.subcommand.as_str() {
+        "clone" | "receive-pack" | "upload-pack" => {
+            for folder in invocation.shared_arguments(settings) {
+                if let Some(repository) = vet(&Invocation::in_folder(&folder), settings)? {
+                    // Git compares the path as it was typed.
+                    let typed = std::path::absolute(folder)?;
+                    allow(git, [&repository.git_dir, &typed.join(".git"), &typed]);
+                    follow_children(git)?;
+                }
+            }
+        }
+        "fetch" | "ls-remote" | "pull" | "push" | "remote"
+            if !invocation.shared_arguments(settings).is_empty()
+                || invocation.has_shared_remote(settings) =>
+        {
+            follow_children(git)?;
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// `-c` is as good as the owner's config, works on every version, and lasts for one command.
+fn allow(git: &mut Command, folders: impl IntoIterator<Item = impl AsRef<Path>>) {
+    for folder in folders {
+        // To git, a folder named `*` would mean all that are beside it.
+        if !folder.as_ref().ends_with("*") {
+            set(git, "safe.directory=", folder.as_ref());
+        }
+    }
+}
+
+/// Switches to the thorough hooks where the machine's would miss one of the repository's, or where
+/// a shared repository's own hooksPath would skip the scan.
+fn choose_hooks(
+    git: &mut Command,
+    invocation: &Invocation,
+    shared: Option<&Repository>,
+    settings: &Settings,
+) {
+    let has_frequent =
+        |common: &Path| hooks::FREQUENT.iter().any(|name| common.join("hooks").join(name).exists());
+    let switches = match shared {
+        Some(repository) => match repository.hooks_path().map(|entry| Path::new(&entry.value)) {
+            Some(path) if path.starts_with(&settings.hooks) => has_frequent(&repository.common_dir),
+            // Only git can expand `~` and `%(prefix)`.
+            Some(path) if !path.to_string_lossy().starts_with(['~', '%']) => {
+                git.env(HOOKS_PATH, tagged(repository.top(), path));
+                true
+            }
+            _ => true,
+        },
+        None => {
+            let mut ask = Command::new(git.get_program());
+            ask.args(&invocation.locating).args(["config", "core.hooksPath"]);
+            let is_ours = |said: Vec<u8>| {
+                said.trim_ascii_end() == settings.hooks.as_os_str().as_encoded_bytes()
+            };
+            invocation.likely_common_dir().is_some_and(|it| has_frequent(&it))
+                && output_of(&mut ask).is_ok_and(is_ours)
+        }
+    };
+    if switches {
+        set(git, "core.hooksPath=", &hooks::thorough(&settings.hooks));
+    }
+}
+
+fn set(git: &mut Command, key: &str, path: &Path) {
+    git.arg("-c").arg([key.as_ref(), path.as_os_str()].into_iter().collect::<OsString>());
+}
+
+fn tagged(tag: impl Into<OsString>, path: &Path) -> OsString {
+    [tag.into(), ":".into(), path.into()].into_iter().collect()
+}
+
+/// Only a direct child counts: an editor that git starts may live on for days.
+fn checked_by_parent(invocation: &Invocation) -> Option<PathBuf> {
+    let checked = env::var_os(CHECKED).filter(|_| invocation.locating.is_empty())?;
+    let git_dir =
+        env::var_os("GIT_DIR").map_or(".git".into(), PathBuf::from).canonicalize().ok()?;
+    (checked == tagged(parent_id().to_string(), &git_dir)).then_some(git_dir)
+}
+
+pub fn is_following() -> bool {
+    env::var_os("GIT_EXEC_PATH").is_some_and(|path| path == EXEC_PATH)
+}
+
+/// Git puts its exec path first on PATH and looks there for every helper, so the real one is next.
+fn follow_children(git: &mut Command) -> Result<()> {
+    if !is_following() {
+        let program = PathBuf::from(git.get_program());
+        let usual = ["../lib/git-core", "../libexec/git-core"].map(|it| program.with_file_name(it));
+        let known = env::var_os("GIT_EXEC_PATH")
+            .map(PathBuf::from)
+            .or_else(|| usual.iter().find_map(|it| it.canonicalize().ok()));
+        let real = match known {
+            Some(real) => real,
+            None => String::from_utf8(output_of(Command::new(&program).arg("--exec-path"))?)?
+                .trim_end()
+                .into(),
+        };
+        let path = tagged(real, env::var_os("PATH").unwrap_or("/usr/bin:/bin".into()).as_ref());
+        git.env("PATH", path).env("GIT_EXEC_PATH", EXEC_PATH);
+    }
+    Ok(())
+}
+
+/// The first git on PATH after us. One before us may be a wrapper that would call us again.
+pub fn real_git() -> PathBuf {
+    let is_ours = |git: &PathBuf| git.read_link().is_ok_and(|target| target.ends_with("provision"));
+    let path = env::var_os("PATH").unwrap_or_default();
+    let all = env::split_paths(&path)
+        .filter(|folder| folder.is_absolute())
+        .map(|folder| folder.join("git"));
+    let mut after_us = all.skip_while(|git| !is_ours(git));
+    after_us.find(|git| !is_ours(git) && git.is_file()).unwrap_or("/usr/bin/git".into())
+}

@@ -1,0 +1,76 @@
+//! What the hooks, the guard and the gate need to know, as apply worked it out.
+//!
+//! The guard reads this before every git command on the machine, so it holds numbers and real
+//! paths: no profile to check, and no account to look up.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::host::files::if_found;
+
+pub const FILE: &str = "/etc/provision/git.json";
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Settings {
+    pub format: u32,
+    pub owner: Owner,
+    pub agents: Vec<Agent>,
+    /// Every path by which a shared tree can be reached.
+    pub trees: Vec<PathBuf>,
+    pub hooks: PathBuf,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lessons: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub false_alarms: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<Gate>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Owner {
+    pub uid: u32,
+    pub home: PathBuf,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Agent {
+    pub name: String,
+    pub uid: u32,
+    pub may_push: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Gate {
+    pub uid: u32,
+    pub branches: Vec<String>,
+    pub remotes: Vec<String>,
+}
+
+impl Settings {
+    /// `None` on a machine that has had no apply.
+    pub fn installed() -> Result<Option<Self>> {
+        let read = || {
+            let Some(json) = if_found(std::fs::read(FILE))? else { return Ok(None) };
+            let settings: Self = serde_json::from_slice(&json)?;
+            ensure!(settings.format == FORMAT, "its format is {}", settings.format);
+            anyhow::Ok(Some(settings))
+        };
+        read().with_context(|| format!("cannot read {FILE}; `provision apply` writes it anew"))
+    }
+
+    pub fn required() -> Result<Self> {
+        Self::installed()?.context("this machine is not set up; run `provision apply` first")
+    }
+
+    /// Whether a path that is free of links lies in a shared tree.
+    pub fn shares(&self, real: &Path) -> bool {
+        self.trees.iter().any(|tree| real.starts_with(tree))
+    }
+
+    pub fn agent(&self, uid: u32) -> Option<&Agent> {
+        self.agents.iter().find(|agent| agent.uid == uid)
+    }
+}
