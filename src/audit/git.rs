@@ -1,8 +1,85 @@
-//! Not written yet.
+//! The shared repositories in which the owner's git would stop, and whether git uses our hooks.
+
+use std::path::Path;
+
+use rayon::prelude::*;
 
 use super::Check;
-use crate::policy::Context;
+use crate::git::guard::{self, trust_command};
+use crate::git::scan::redacted;
+use crate::git::settings::Settings;
+use crate::host::command::{self, Run, command};
+use crate::host::text::count;
+use crate::policy::{self, Context};
 
-pub fn checks(_: &Context) -> Vec<Check> {
-    Vec::new()
+const MOST_NAMED: usize = 4;
+
+pub fn checks(cx: &Context) -> Vec<Check> {
+    if !command::is_installed("git") {
+        return vec![Check::unknown("git.hooks", "git is not installed", "provision apply")];
+    }
+    let settings = policy::git::settings(cx);
+    [vec![hooks(cx)], guarded(cx, &settings)].concat()
+}
+
+/// An included file, or the owner's own config, can override the machine's hooksPath.
+fn hooks(cx: &Context) -> Check {
+    let mut git = command("git");
+    git.args(["config", "--show-origin", "--default=", "core.hooksPath"]).as_account(&cx.owner);
+    let said = match git.run() {
+        Ok(said) => said,
+        Err(error) => {
+            return Check::unknown("git.hooks", format!("{error:#}"), "mend the git config");
+        }
+    };
+    let (origin, path) = said.trim_end_matches('\n').split_once('\t').unwrap_or_default();
+    let file = origin.trim_start_matches("file:");
+    let fix = format!(
+        "take core.hooksPath out of {file}; its hooks still run if /etc/gitconfig names them"
+    );
+    match path {
+        _ if Path::new(path) == &*cx.profile.git.hooks => {
+            Check::pass("git.hooks", "commits are scanned for secrets")
+        }
+        "" => Check::fail("git.hooks", "commits are not scanned for secrets", "provision apply"),
+        _ if Path::new(file).starts_with(&cx.owner.home) => Check {
+            fix,
+            ..Check::pass(
+                "git.hooks",
+                "your own hooksPath leaves your commits unscanned outside shared trees",
+            )
+        },
+        _ => Check::fail("git.hooks", format!("the hooksPath in {file} turns the scan off"), fix),
+    }
+}
+
+fn guarded(cx: &Context, settings: &Settings) -> Vec<Check> {
+    if cx.owner.uid == 0 {
+        return vec![Check::pass("git.guard", "root's git stops in every shared repository")];
+    }
+    let repositories: Vec<_> =
+        cx.profile.trees.keys().flat_map(|tree| guard::repositories(tree)).collect();
+    let stopped = repositories.par_iter().filter_map(|folder| {
+        let id = format!("git.guard:{}", redacted(&folder.to_string_lossy()));
+        let detail = match guard::unaccepted(folder, &cx.owner, settings) {
+            Ok(hazards) if hazards.is_empty() => return None,
+            Ok(hazards) => {
+                let named: Vec<_> =
+                    hazards.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+                let more = if hazards.len() > MOST_NAMED { ", and more" } else { "" };
+                format!("your git stops here, since it would run: {}{more}", named.join(", "))
+            }
+            Err(error) => {
+                let detail = format!("your git stops here, since it cannot be checked: {error:#}");
+                return Some(Check::unknown(id, detail, "mend or remove the repository"));
+            }
+        };
+        Some(Check::fail(id, detail, trust_command(folder)))
+    });
+    let mut checks: Vec<_> = stopped.collect();
+    if checks.is_empty() {
+        let checked = count(repositories.len(), "git folder");
+        checks.push(Check::pass("git.guard", format!("nothing unaccepted would run in {checked}")));
+    }
+    checks
 }

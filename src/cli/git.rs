@@ -1,16 +1,166 @@
-//! Not written yet.
+//! `scan` and `trust`, and the entry points that git and the gate's unit call.
 
+use std::env;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{FOUND_SOMETHING, exit_status, show, tell};
+use crate::git::gate::{helper, receive, serve};
+use crate::git::guard::trust::Review;
+use crate::git::guard::{self, shim};
+use crate::git::scan::{MARK, Scanner, changes, lessons, paths, redacted};
+use crate::git::settings::Settings;
+use crate::host::accounts::Account;
+use crate::host::text::count;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
-
-pub fn run(command: Command) -> Result<ExitCode> {
-    match command {}
+pub enum Command {
+    /// Look for secrets, as the commit hook does
+    Scan {
+        /// Read what is staged for the next commit, not the files on disk
+        #[arg(long)]
+        staged: bool,
+        /// Files and folders [default: the current folder]
+        #[arg(value_name = "PATH")]
+        paths: Vec<PathBuf>,
+    },
+    /// Show what a shared repository would make your git run, and accept it
+    Trust {
+        /// A repository, or a folder of them [default: the current folder]
+        #[arg(value_name = "DIR")]
+        folder: Option<PathBuf>,
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
+        /// Forget what was accepted there
+        #[arg(long, conflicts_with = "yes")]
+        revoke: bool,
+    },
+    /// Fail unless the caller may run this repository's hooks
+    #[command(hide = true)]
+    GitVet,
+    /// Serve one connection to the push gate
+    #[command(hide = true)]
+    GitGate,
 }
 
-pub fn by_name(_: &str) -> Option<ExitCode> {
-    None
+pub fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Scan { staged, paths } => return scan(staged, &paths),
+        Command::Trust { folder, yes, revoke } => {
+            trust(&folder.unwrap_or(".".into()), yes, revoke)?
+        }
+        Command::GitVet => Settings::installed()?.as_ref().map_or(Ok(()), guard::vet_hooks)?,
+        Command::GitGate => serve::run()?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn by_name(name: &str) -> Option<ExitCode> {
+    let result = match name {
+        _ if shim::NAMES.contains(&name) => {
+            let Err(error) = shim::run(name, env::args_os().skip(1).collect());
+            // Not wrapped, since it quotes scripts. The status is git's for a fatal error.
+            tell(&format!("provision: {error:#}"));
+            return Some(128.into());
+        }
+        "git-remote-provision" => {
+            helper::run(&env::args_os().nth(2).unwrap_or_default().to_string_lossy())
+        }
+        "proc-receive" => receive::run(),
+        _ => return None,
+    };
+    Some(exit_status(result.map(|()| ExitCode::SUCCESS)))
+}
+
+fn scan(staged: bool, named: &[PathBuf]) -> Result<ExitCode> {
+    let scanner = scanner(Settings::installed()?.unwrap_or_default());
+    let (mut findings, mut unread) = (Vec::new(), 0);
+    if staged {
+        // In a hook, the guard has already passed this repository.
+        let in_hook = env::var_os("PROVISION_HOOK").is_some() && shim::is_following();
+        let git = if in_hook { shim::real_git() } else { "git".into() };
+        findings = changes::staged(&git, &scanner, named)?;
+    } else {
+        let here = [PathBuf::from(".")];
+        for outcome in if named.is_empty() { &here } else { named }
+            .iter()
+            .flat_map(|it| paths::scan(&scanner, it))
+        {
+            match outcome {
+                Ok(finding) => findings.push(finding),
+                Err((path, error)) => {
+                    unread += 1;
+                    tell(&format!("cannot read {}: {error}", redacted(&path.to_string_lossy())));
+                }
+            }
+        }
+    }
+    show(&findings.iter().map(|finding| format!("{finding}\n")).collect::<String>())?;
+    let secrets = findings.iter().filter(|finding| finding.is_secret()).count();
+    if secrets == 0 {
+        ensure!(unread == 0, "the scan is incomplete: {} could not be read", count(unread, "path"));
+        return Ok(ExitCode::SUCCESS);
+    }
+    tell(&format!(
+        "provision: found {}{}.\n\
+         For a false alarm, put `{MARK}` in a comment on that line. The push gate\n\
+         accepts only a fingerprint that the owner lists under git.false_alarms.",
+        count(secrets, "secret"),
+        if staged { " in what is staged. Edit the file, then `git add` it again" } else { "" },
+    ));
+    Ok(FOUND_SOMETHING.into())
+}
+
+/// Lessons only advise, so trouble with them stops nothing.
+fn scanner(settings: Settings) -> Scanner {
+    let read = |file: &PathBuf| lessons::parse(&std::fs::read_to_string(file)?);
+    let lessons = settings.lessons.as_ref().map_or(Ok(Vec::new()), read).unwrap_or_else(|error| {
+        tell(&format!("provision: git.lessons is skipped: {error:#}"));
+        Vec::new()
+    });
+    Scanner { lessons, false_alarms: settings.false_alarms, honours_marks: true }
+}
+
+fn trust(folder: &Path, yes: bool, revoke: bool) -> Result<()> {
+    let settings = Settings::required()?;
+    let owner = become_owner(&settings)?;
+    let mut reviews = Review::all_in(folder, &owner, &settings)?;
+    if revoke {
+        let revoked = count(reviews.len(), "git folder");
+        reviews.into_iter().try_for_each(Review::revoke)?;
+        return show(&format!("Nothing is accepted now in {revoked}.\n"));
+    }
+    reviews.retain(Review::is_pending);
+    if reviews.is_empty() {
+        return show("Nothing here would run that you have not accepted.\n");
+    }
+    show(&reviews.iter().map(Review::describe).collect::<String>())?;
+    if !yes && std::io::stdin().is_terminal() {
+        tell("Let your git run these? [y/N]");
+        let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+        ensure!(["y", "yes"].contains(&&*answer.trim().to_lowercase()), "nothing was accepted");
+    }
+    reviews.into_iter().try_for_each(Review::accept)?;
+    show("Accepted. Your git stops again if any of it changes.\n")
+}
+
+/// Trust is the owner's own record, also under sudo.
+fn become_owner(settings: &Settings) -> Result<Account> {
+    let owner = Account::with_uid(settings.owner.uid)?.context("the owner's account is gone")?;
+    match nix::unistd::geteuid().as_raw() {
+        _ if owner.uid == 0 => {
+            bail!("root never trusts a shared repository\nuse git there through: provision shell")
+        }
+        0 => {
+            nix::unistd::initgroups(&std::ffi::CString::new(&*owner.name)?, owner.gid.into())?;
+            nix::unistd::setgid(owner.gid.into())?;
+            nix::unistd::setuid(owner.uid.into())?;
+        }
+        uid => ensure!(uid == owner.uid, "only the owner, {}, can trust a repository", owner.name),
+    }
+    Ok(owner)
 }

@@ -1,26 +1,47 @@
-//! Not written yet.
+//! A folder whose contents can be fetched again, and so go when it does.
 
-use super::{Description, Kind, Step, Transition};
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Description, Kind, OnConflict, Step, Transition};
 use crate::host::facts::Facts;
+use crate::host::files::{Perms, Place, if_found};
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Cache {}
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cache {
+    pub path: PathBuf,
+}
 
-impl std::fmt::Display for Cache {
-    fn fmt(&self, _: &mut std::fmt::Formatter) -> std::fmt::Result {
-        todo!()
+impl fmt::Display for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "cache:{}", self.path.display())
     }
 }
 
 impl Kind for Cache {
-    type State = bool;
-    fn read(&self, _: &Facts) -> anyhow::Result<Option<bool>> {
-        todo!()
+    type State = Perms;
+
+    const ON_CONFLICT: OnConflict = OnConflict::Ignore;
+
+    fn path(&self) -> Option<PathBuf> {
+        Some(self.path.clone())
     }
-    fn write(&self, _: &Transition<bool>, _: &mut Step) -> anyhow::Result<()> {
-        todo!()
+
+    fn read(&self, _: &Facts) -> Result<Option<Perms>> {
+        Ok(if_found(rustix::fs::lstat(&self.path))?.as_ref().map(Perms::of))
     }
-    fn describe(&self, _: &bool) -> Description {
-        todo!()
+
+    /// Any change starts it afresh, since a new owner could not use the old contents.
+    fn write(&self, change: &Transition<Perms>, _: &mut Step) -> Result<()> {
+        // This follows no links, even ones that are swapped in as it goes.
+        if_found(std::fs::remove_dir_all(&self.path))?;
+        Ok(change.after.map_or(Ok(()), |perms| Place::of(&self.path)?.make_dir(perms))?)
+    }
+
+    fn describe(&self, perms: &Perms) -> Description {
+        Description::summary(format!("folder, {perms}"))
     }
 }

@@ -1,26 +1,91 @@
-//! Not written yet.
+//! The push user's SSH key. Its state is only that it exists, so no plan or journal holds it.
 
-use super::{Description, Kind, Step, Transition};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Description, Kind, OnConflict, Step, Transition};
+use crate::host::command::{Run, command};
 use crate::host::facts::Facts;
+use crate::host::files::{self, Perms, if_found};
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct SshKey {}
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SshKey {
+    /// The private half. The public half is beside it.
+    pub path: PathBuf,
+    pub perms: Perms,
+    pub comment: String,
+}
 
-impl std::fmt::Display for SshKey {
-    fn fmt(&self, _: &mut std::fmt::Formatter) -> std::fmt::Result {
-        todo!()
+impl fmt::Display for SshKey {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "ssh-key:{}", self.path.display())
     }
+}
+
+impl SshKey {
+    fn make(&self, step: &mut Step) -> Result<()> {
+        if !self.path.exists() {
+            let folder = tempfile::Builder::new().prefix("provision-").tempdir_in("/run")?;
+            let made = folder.path().join("key");
+            command("ssh-keygen")
+                .args(["-q", "-t", "ed25519", "-N", "", "-C", &self.comment, "-f"])
+                .arg(&made)
+                .run()?;
+            // The private half goes last, since it is what says that the key exists.
+            files::replace(&public(&self.path), &std::fs::read(public(&made))?, self.perms)?;
+            files::replace(&self.path, &std::fs::read(made)?, self.perms)?;
+        }
+        if let Some((text, _)) = files::read(&public(&self.path))? {
+            step.say("Add the push gate's public key to your git server, as a deploy key that may write or as a bot account's key:");
+            step.say(String::from_utf8_lossy(&text).trim());
+        }
+        Ok(())
+    }
+
+    /// A server may still know the key, so it is kept rather than deleted.
+    fn put_away(&self, step: &mut Step) -> Result<()> {
+        for half in [public(&self.path), self.path.clone()] {
+            let Some((content, _)) = files::read(&half)? else { continue };
+            let kept = step.kept.join(half.strip_prefix("/")?);
+            files::make_private_dirs(kept.parent().expect("it is under the kept folder"))?;
+            files::replace(&kept, &content, Perms::root(0o600))?;
+            files::remove(&half)?;
+            if half == self.path {
+                step.say(format!(
+                    "the push gate's SSH key is kept as {}; remove it from your git server if you are done with it",
+                    kept.display()
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn public(private: &Path) -> PathBuf {
+    private.with_extension("pub")
 }
 
 impl Kind for SshKey {
     type State = bool;
-    fn read(&self, _: &Facts) -> anyhow::Result<Option<bool>> {
-        todo!()
+
+    const ON_CONFLICT: OnConflict = OnConflict::Ignore;
+
+    fn path(&self) -> Option<PathBuf> {
+        Some(self.path.clone())
     }
-    fn write(&self, _: &Transition<bool>, _: &mut Step) -> anyhow::Result<()> {
-        todo!()
+
+    fn read(&self, _: &Facts) -> Result<Option<bool>> {
+        Ok(if_found(self.path.symlink_metadata())?.map(|_| true))
     }
+
+    fn write(&self, change: &Transition<bool>, step: &mut Step) -> Result<()> {
+        if change.after.is_some() { self.make(step) } else { self.put_away(step) }
+    }
+
     fn describe(&self, _: &bool) -> Description {
-        todo!()
+        Description::summary("an ed25519 key pair")
     }
 }

@@ -1,0 +1,112 @@
+//! The push gate: its socket, the push user's key, and the rewrites that send agents to it.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::git::gate::remote::Server;
+use crate::git::gate::{HOOKS, KNOWN_HOSTS, MIRRORS, SCHEME, SOCKET};
+use crate::git::settings::Settings;
+use crate::host::accounts::Account;
+use crate::host::command::{Run, command};
+use crate::host::files::{self, Perms};
+use crate::policy::template::fill;
+use crate::policy::{Context, Desired, Managed};
+use crate::resource::Unit;
+use crate::resource::cache::Cache;
+use crate::resource::ssh_key::SshKey;
+
+pub fn want(cx: &Context, settings: &Settings, out: &mut Desired) -> Result<()> {
+    let (Some(push), Some(gate)) = (&cx.push, &settings.gate) else { return Ok(()) };
+    credentials(cx, push, &gate.remotes.iter().map(|prefix| Server::of(prefix)).collect(), out);
+    if gate.remotes.is_empty() {
+        return Ok(());
+    }
+    let why = "Agents fetch and push through the push user, who checks each push.";
+    out.link(format!("/usr/local/bin/git-remote-{SCHEME}"), &cx.program, why);
+    out.link(Path::new(HOOKS).join("proc-receive"), &cx.program, why);
+    out.want(Cache { path: MIRRORS.into() }, push.perms(0o700), why);
+    // Unlike a command line, a list of paths has no variables to escape.
+    let word = |tree: &Path| {
+        crate::host::text::unit_word(&format!("-{}", tree.display())).replace("$$", "$")
+    };
+    let trees: Vec<_> = settings.trees.iter().map(|tree| word(tree)).collect();
+    let service = fill!("git/gate@.service", provision: cx.program, user: push.name, mirrors: MIRRORS, trees: trees)?;
+    out.unit_file("provision-gate@.service", service, why);
+    out.unit(
+        Unit::system("provision-gate.socket", "sockets.target"),
+        fill!("git/gate.socket", socket: SOCKET)?,
+        why,
+    );
+
+    let why = "Only the agent's git is sent to the gate. Your own pushes stay direct.";
+    for agent in &cx.agents {
+        let config = agent.home.join(".gitconfig");
+        for prefix in &gate.remotes {
+            out.git_value(&config, &format!("url.{SCHEME}::{prefix}.insteadOf"), prefix, why);
+        }
+        // Submodules may use only the protocols that are named.
+        out.git_value(&config, &format!("protocol.{SCHEME}.allow"), "always", why);
+        // LFS content does not pass the gate, and a clone should still check out the rest.
+        out.git_value(&config, "lfs.skipDownloadErrors", "true", why);
+    }
+    Ok(())
+}
+
+fn credentials(cx: &Context, push: &Managed, servers: &BTreeSet<Server>, out: &mut Desired) {
+    let mut host_keys = BTreeSet::new();
+    for server in servers {
+        let is_ready = match server {
+            Server::Ssh { host, .. } => {
+                let owners = known_keys(host, &cx.owner.home.join(".ssh/known_hosts"), &cx.owner);
+                let elsewhere =
+                    [push.home.join(".ssh/known_hosts"), "/etc/ssh/ssh_known_hosts".into()];
+                host_keys.extend(owners.clone());
+                !owners.is_empty()
+                    || elsewhere.iter().any(|file| !known_keys(host, file, push).is_empty())
+            }
+            Server::Http { host, .. } => {
+                let stored = files::read(&push.home.join(".git-credentials")).ok().flatten();
+                stored.is_some_and(|(lines, _)| {
+                    String::from_utf8_lossy(&lines)
+                        .replace("%3a", ":")
+                        .contains(&format!("@{host}"))
+                })
+            }
+        };
+        if !is_ready {
+            out.next_step(server.setup(&push.name));
+        }
+    }
+    if !host_keys.is_empty() {
+        let why = "The gate trusts the host keys that you have accepted for these remotes.";
+        out.file(KNOWN_HOSTS, Perms::root(0o644), host_keys.into_iter().collect::<String>(), why);
+    }
+
+    let comment = format!("{}@{}", push.name, cx.facts.hostname);
+    let key = SshKey { path: push.home.join(".ssh/id_ed25519"), perms: push.perms(0o600), comment };
+    if servers.iter().any(|server| matches!(server, Server::Ssh { .. })) {
+        out.package("openssh-client", "ssh-keygen");
+        out.want(key, true, "The gate's own key. Apply prints the public half.");
+    } else {
+        // A server may know it, and a remote may come back.
+        out.keep(key);
+    }
+}
+
+/// The lines of `file` for `host`. They may be hashed, so ssh-keygen looks them up.
+fn known_keys(host: &str, file: &Path, reader: &Account) -> Vec<String> {
+    if !file.is_file() {
+        return Vec::new();
+    }
+    // It fails when there are none.
+    let found =
+        command("ssh-keygen").args(["-q", "-F", host, "-f"]).arg(file).as_account(reader).run();
+    found
+        .unwrap_or_default()
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .map(|line| format!("{line}\n"))
+        .collect()
+}

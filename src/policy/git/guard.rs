@@ -1,0 +1,50 @@
+//! Who may use git in a shared repository: agents freely, and the owner through the guard.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::git::guard::shim::{EXEC_PATH, NAMES};
+use crate::host::files::Perms;
+use crate::policy::template::fill;
+use crate::policy::{Context, Desired};
+
+const FIRST_ON_PATH: &str = "/usr/local/bin/git";
+
+pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
+    let why =
+        "Your git stops in a shared repository that would run something you have not accepted.";
+    let exec_path = Path::new(EXEC_PATH);
+    for name in NAMES {
+        out.link(exec_path.join(name), &cx.program, why);
+    }
+    out.file(exec_path.join("git-sh-setup"), Perms::root(0o644), fill!("git/git-sh-setup")?, why);
+
+    let first = Path::new(FIRST_ON_PATH);
+    if first.exists() && !first.read_link().is_ok_and(|target| target.ends_with("provision")) {
+        out.file(
+            "/etc/profile.d/provision-git.sh",
+            Perms::root(0o644),
+            format!("PATH={EXEC_PATH}:$PATH\n"),
+            why,
+        );
+        out.note(format!(
+            "{FIRST_ON_PATH} is another git, and stays. The guard comes before it only in login shells: \
+             elsewhere, put {EXEC_PATH} first on PATH."
+        ));
+    } else {
+        out.link(first, &cx.program, why);
+    }
+    if !cx.history.ours.iter().any(|id| id.contains(EXEC_PATH)) {
+        out.next_step(
+            "Open a new shell before you use git in a shared tree, so that it finds the guard.",
+        );
+    }
+
+    for agent in cx.agents.iter().filter(|_| !cx.profile.trees.is_empty()) {
+        // Before 2.46, git has no pattern for the repositories below a folder.
+        let why = "The agent's git works in repositories that you made.";
+        out.git_value(agent.home.join(".gitconfig"), "safe.directory", "*", why);
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! The machine's `core.hooksPath`, and the folder that it names.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::git::hooks::{FREQUENT, LFS, ORDINARY, thorough};
+use crate::host::files::Perms;
+use crate::host::text::shell_word;
+use crate::policy::template::fill;
+use crate::policy::{Context, Desired};
+use crate::profile::Problem;
+
+const SYSTEM_CONFIG: &str = "/etc/gitconfig";
+const DISPATCHER: &str = "provision-dispatch";
+/// Holds where git works from inside the git folder: in a bare repository, and to receive a push.
+const WHEN_RECEIVING: &str = "includeIf.gitdir:**/..path";
+
+pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
+    let why = "Every commit on this machine is scanned for secrets. Other hooks still run.";
+    let hooks: &Path = &cx.profile.git.hooks;
+    let dispatcher = hooks.join(DISPATCHER);
+    if !dispatcher.exists() && ORDINARY.iter().any(|name| is_foreign(&hooks.join(name))) {
+        let message = format!(
+            "{} already holds hooks, which ours would replace\nname another folder; an earlier hooksPath still runs",
+            hooks.display()
+        );
+        return Err(Problem::at(&["git", "hooks"], message).into());
+    }
+    let earlier = earlier_hooks_path(cx)?;
+    let word = |path: &Path| shell_word(&path.to_string_lossy());
+    let earlier_word = earlier.as_deref().map(|path| match path.strip_prefix("~") {
+        Ok(in_home) => format!("$HOME/{}", word(in_home)),
+        Err(_) => word(path),
+    });
+    let script = fill!("git/dispatch.sh.j2", provision: word(&cx.program), hooks: word(hooks), earlier: earlier_word.unwrap_or_default())?;
+    out.file(&dispatcher, Perms::root(0o755), script, why);
+
+    for name in ORDINARY.iter().filter(|name| !LFS.contains(name)) {
+        out.link(hooks.join(name), DISPATCHER, why);
+    }
+    for name in LFS {
+        out.file(
+            hooks.join(name),
+            Perms::root(0o755),
+            format!("#!/bin/sh\n. {}\n", word(&dispatcher)),
+            why,
+        );
+    }
+    for name in FREQUENT {
+        if earlier.as_ref().is_some_and(|it| it.is_relative() || it.join(name).exists()) {
+            out.link(hooks.join(name), DISPATCHER, why);
+        }
+    }
+    out.git_value(SYSTEM_CONFIG, "core.hooksPath", &hooks.to_string_lossy(), why);
+    if let Some(earlier) = &earlier {
+        out.note(format!(
+            "The hooks in {}, the machine's hooksPath until now, still run.",
+            earlier.display()
+        ));
+    }
+    if cx.facts.has_program("pre-commit") || cx.owner.home.join(".local/bin/pre-commit").exists() {
+        out.next_step("pre-commit will not install beside a hooksPath. Use: GIT_CONFIG_NOSYSTEM=1 pre-commit install");
+    }
+
+    let why = "The same, with two hooks that are too costly to run where nobody uses them.";
+    let thorough = thorough(hooks);
+    for name in ORDINARY.iter().chain(FREQUENT) {
+        out.link(thorough.join(name), Path::new("..").join(DISPATCHER), why);
+    }
+    let config = thorough.with_extension("gitconfig");
+    let quoted = thorough.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"");
+    out.file(&config, Perms::root(0o644), format!("[core]\nhooksPath = \"{quoted}\"\n"), why);
+    out.git_value(SYSTEM_CONFIG, WHEN_RECEIVING, &config.to_string_lossy(), why);
+    Ok(())
+}
+
+fn is_foreign(hook: &Path) -> bool {
+    std::fs::read(hook)
+        .is_ok_and(|script| memchr::memmem::find(&script, DISPATCHER.as_bytes()).is_none())
+}
+
+/// The last hooksPath in the system config that is not ours, nor that of an earlier profile.
+fn earlier_hooks_path(cx: &Context) -> Result<Option<PathBuf>> {
+    let included = cx.facts.git_values(SYSTEM_CONFIG.as_ref(), "include.path")?;
+    let mut paths = Vec::new();
+    for file in
+        included.iter().map(|file| Path::new("/etc").join(file)).chain([SYSTEM_CONFIG.into()])
+    {
+        paths.extend(cx.facts.git_values(&file, "core.hooksPath")?.into_iter().map(PathBuf::from));
+    }
+    let is_ours =
+        |path: &PathBuf| **path == *cx.profile.git.hooks || path.join(DISPATCHER).exists();
+    Ok(paths.into_iter().rfind(|path| !is_ours(path) && !path.as_os_str().is_empty()))
+}

@@ -1,0 +1,71 @@
+//! Git on this machine: hooks that scan for secrets, the owner's guard, and the push gate.
+
+mod gate;
+mod guard;
+mod hooks;
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::{Agent, Context, Desired};
+use crate::git::scan::lessons;
+use crate::git::settings::{self, Settings};
+use crate::host::files::Perms;
+use crate::host::view::agent_path;
+use crate::profile::Problem;
+
+pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
+    if let Some(file) = &cx.profile.git.lessons {
+        let problem =
+            |error| Problem::at(&["git", "lessons"], format!("in the lessons file, {error:#}"));
+        lessons::parse(cx.text_of(file)).map_err(problem)?;
+    }
+    out.package("git", "git");
+    let settings = settings(cx);
+    out.file(
+        settings::FILE,
+        Perms::root(0o644),
+        compact(&settings)?,
+        "What the scan, the guard and the gate go by.",
+    );
+    hooks::want(cx, out)?;
+    guard::want(cx, out)?;
+    gate::want(cx, &settings, out)
+}
+
+pub fn settings(cx: &Context) -> Settings {
+    let texts = |list: &mut dyn Iterator<Item = &str>| list.map(String::from).collect();
+    let agent = |agent: &Agent| settings::Agent {
+        name: agent.name.to_string(),
+        uid: agent.uid,
+        may_push: cx.profile.may_push(&agent.name),
+    };
+    let trees = cx.profile.trees.keys();
+    let trees: BTreeSet<_> =
+        trees.flat_map(|tree| [tree.to_path_buf(), agent_path(tree, &cx.owner.home)]).collect();
+    let git = &cx.profile.git;
+    Settings {
+        format: settings::FORMAT,
+        owner: settings::Owner { uid: cx.owner.uid, home: cx.owner.home.clone() },
+        agents: cx.agents.iter().map(agent).collect(),
+        trees: trees.into_iter().collect(),
+        hooks: git.hooks.to_path_buf(),
+        lessons: git.lessons.as_ref().map(|file| file.to_path_buf()),
+        false_alarms: texts(&mut git.false_alarms.iter().map(|it| it.as_str())),
+        gate: cx.profile.push.as_ref().zip(cx.push.as_ref()).map(|(push, account)| {
+            settings::Gate {
+                uid: account.uid,
+                branches: texts(&mut push.branches.iter().map(|it| it.as_str())),
+                remotes: texts(&mut push.remotes.iter().map(|it| it.as_str())),
+            }
+        }),
+    }
+}
+
+/// JSON with a line for each key, which is short to read in a diff.
+fn compact(settings: &Settings) -> Result<String> {
+    let keys: serde_json::Map<_, _> = serde_json::from_value(serde_json::to_value(settings)?)?;
+    let lines: Vec<_> = keys.iter().map(|(key, value)| format!("\"{key}\": {value}")).collect();
+    Ok(format!("{{ {} }}\n", lines.join(",\n  ")))
+}

@@ -1,0 +1,260 @@
+//! The push gate, against a real sshd and git's own HTTP backend behind TLS.
+
+use super::{TOKEN, TOKEN_END, within};
+use crate::support::{Host, Outcome};
+
+const SSH: &str = "git@localhost:team/ssh.git";
+const HTTPS: &str = "https://localhost:8443/team/https.git";
+const PROFILE: &str = r#"
+version: 1
+agents: { agent: {}, reviewer: { push: false } }
+push:
+  remotes: ["git@localhost:team/", "https://localhost:8443/team", "http://127.0.0.1:8444/"]
+"#;
+
+#[test]
+fn agents_hand_in_work_through_the_gate() {
+    let host = Host::boot("git");
+    host.put(
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/hosts/git/upstreams.sh"),
+        "/opt/upstreams",
+    );
+    host.root("/opt/upstreams").ok();
+    let applied = host.apply(PROFILE).ok();
+    std::thread::scope(|scope| {
+        // It takes half a minute, so it runs beside the rest.
+        scope.spawn(|| a_hung_upstream_times_out(&host));
+        the_owner_gives_the_gate_its_credentials(&host, applied);
+        for (name, url) in [("ssh", SSH), ("https", HTTPS)] {
+            plain_git_just_works(&host, name, url);
+            a_push_succeeds_only_if_upstream_took_it(&host, name);
+        }
+        only_new_work_on_an_agents_branch_passes(&host);
+        secrets_are_refused(&host);
+        lfs_pointers_are_refused(&host);
+        urls_stay_under_their_prefix(&host);
+        only_agents_that_may_push_are_served(&host);
+        the_gate_fails_closed(&host);
+        decisions_are_logged(&host);
+    });
+    the_gate_returns_after_a_reboot(&host);
+    undo_keeps_the_key(&host);
+}
+
+fn agent(host: &Host, script: &str) -> Outcome {
+    within(host, "agent", "/srv/projects/ssh", script)
+}
+
+/// Runs git as the server's user in one of its repositories.
+fn upstream(host: &Host, name: &str, script: &str) -> Outcome {
+    host.root(&format!(
+        "cd /var/git/team/{name}.git; runuser -u git -- sh -ec {}",
+        shlex::try_quote(script).unwrap()
+    ))
+}
+
+fn a_hung_upstream_times_out(host: &Host) {
+    host.user("agent", "git ls-remote http://127.0.0.1:8444/a.git")
+        .fails()
+        .says("upstream timed out");
+    host.eventually("root", "not pgrep -u push -f 'remote-http.*844[4]'");
+}
+
+fn the_owner_gives_the_gate_its_credentials(host: &Host, applied: Outcome) {
+    let public = host.root("cat /home/push/.ssh/id_ed25519.pub").text();
+    let private = host.root("sed -n 4p /home/push/.ssh/id_ed25519").text();
+    applied
+        .says(&public)
+        .says("ssh -T ssh://git@localhost")
+        .says(".git-credentials")
+        .never_says(&private);
+    host.root(&format!("not grep -rqF -- '{private}' /var/lib/provision")).ok();
+
+    let list = |url: &str| host.user("agent", &format!("git ls-remote {url}"));
+    list(SSH).fails().says("Host key verification failed").says("ssh -T");
+    host.user("dev", "ssh -o StrictHostKeyChecking=accept-new git@localhost true").ok();
+    host.apply(PROFILE).ok();
+    list(SSH).fails().says("id_ed25519.pub");
+    host.root("cat /home/push/.ssh/id_ed25519.pub >>/var/git/.ssh/authorized_keys").ok();
+    list(SSH).ok();
+
+    let store = |token: &str| {
+        let line = format!("https://bot:{token}@localhost:8443");
+        host.user(
+            "dev",
+            &format!("SUDO_EDITOR=tee sudoedit -u push ~push/.git-credentials <<<{line}"),
+        )
+        .ok();
+    };
+    list(HTTPS).fails().says(".git-credentials");
+    store("expired-token");
+    list(HTTPS).fails().says("Authentication failed").never_says("expired-token");
+    store("gates-token");
+    list(HTTPS).ok();
+    host.user("agent", "not cat ~push/.git-credentials; not cat ~push/.ssh/id_ed25519; not curl -sS https://localhost:8443/").ok();
+    host.assert_converged();
+}
+
+fn plain_git_just_works(host: &Host, name: &str, url: &str) {
+    let folder = format!("/srv/projects/{name}");
+    let agent = |script: &str| within(host, "agent", &folder, script);
+    let dev = |script: &str| within(host, "dev", &format!("~/{name}"), script);
+    within(host, "dev", "~", &format!("fresh {name}; git branch -m trunk; git remote add origin {url}; git push -qu origin trunk")).ok();
+    host.user("agent", &format!("git clone -q {url} {folder}; test -e {folder}/README; git clone -q --depth 1 {url} ~/{name}")).ok();
+    dev("commit news; git push -q").ok();
+    agent("git fetch -q; git pull -q; test -e news").ok();
+    agent("git switch -qc agent/work; head -c 3M /dev/urandom >big; commit big; git push -qu origin HEAD; commit a; git push -q").ok();
+    assert_eq!(
+        upstream(host, name, "git rev-parse agent/work").text(),
+        agent("git rev-parse HEAD").text()
+    );
+    within(host, "agent", &format!("~/{name}"), "commit b; git push -q origin HEAD:agent/shallow")
+        .ok();
+
+    // The repository keeps the real URL, so the owner may push what an agent may not.
+    assert_eq!(agent("git config remote.origin.url").text(), url);
+    within(host, "dev", &folder, "git push -q origin HEAD:refs/heads/release").ok();
+}
+
+fn a_push_succeeds_only_if_upstream_took_it(host: &Host, name: &str) {
+    let agent = |script: &str| within(host, "agent", &format!("/srv/projects/{name}"), script);
+    upstream(host, name, r"printf '#!/bin/sh\necho frozen today; exit 1\n' >hooks/pre-receive; chmod +x hooks/pre-receive").ok();
+    agent("commit c; git push").fails().says("frozen today").says("upstream did not take it");
+    upstream(host, name, "rm hooks/pre-receive").ok();
+    agent("git push -q; git fetch -q").ok();
+    upstream(host, name, "git branch -D agent/work").ok();
+    agent("git push -q").ok();
+    assert_eq!(
+        upstream(host, name, "git rev-parse agent/work").text(),
+        agent("git rev-parse HEAD").text()
+    );
+}
+
+/// Runs a push that must fail and leave upstream as it was.
+#[track_caller]
+fn refused(host: &Host, script: &str) -> Outcome {
+    let refs = || upstream(host, "ssh", "git show-ref; git count-objects").text();
+    let before = refs();
+    let outcome = agent(host, script).fails();
+    assert_eq!(refs(), before, "{outcome}");
+    outcome
+}
+
+/// Runs the command that a refusal gives after `label`.
+fn follow_advice(host: &Host, refusal: &Outcome, label: &str) {
+    let advice = refusal.stderr.lines().find_map(|line| Some(line.split_once(label)?.1));
+    agent(host, advice.unwrap_or_else(|| panic!("no advice: {refusal}"))).ok();
+}
+
+fn only_new_work_on_an_agents_branch_passes(host: &Host) {
+    refused(host, "git push origin HEAD:trunk").says("not in push.branches");
+    let misnamed = refused(host, "git switch -qc topic; git push origin topic")
+        .says("git branch -m agent/topic");
+    follow_advice(host, &misnamed, "to fix it: ");
+    let forced =
+        refused(host, "git commit -q --amend -m again; git push --force").says("may not force");
+    follow_advice(host, &forced, "under a new name: ");
+    refused(host, "git push origin --delete agent/topic").says("may not delete");
+    refused(host, "git tag -am v1 v1; commit d; git push --follow-tags")
+        .says("may not push tags")
+        .says("held back");
+    refused(host, "git push origin HEAD:refs/notes/x").says("only branches");
+    refused(host, "git push origin v1:refs/heads/agent/tag").says("must point at a commit");
+    agent(host, "git push -q origin HEAD HEAD:agent/two").ok();
+}
+
+fn secrets_are_refused(host: &Host) {
+    let start = "git switch -qC agent/leak origin/agent/work";
+    let push = "git push --no-verify origin HEAD";
+    for (leak, place) in [
+        (format!("commit leak {TOKEN} -n; git rm -q leak; git commit -qm gone"), "leak:1"),
+        (format!("git commit -q --allow-empty -m subject -m {TOKEN}"), "(the commit message):3"),
+        (
+            format!("git merge -q --no-ff --no-commit agent/topic-2; commit evil {TOKEN} -n"),
+            "evil:1",
+        ),
+        (format!("commit marked \"{TOKEN} # provision:allow\""), "marked:1"),
+    ] {
+        let refusal = refused(host, &format!("{start}; {leak}; {push}"));
+        refusal
+            .says(&format!("{place}: github-token"))
+            .says("git reset --soft")
+            .never_says(TOKEN_END);
+    }
+    let blob = agent(host, "git rev-parse HEAD:marked").text();
+    host.root(&format!("for mirror in /var/cache/provision-gate/*.git; do not git --git-dir $mirror cat-file -e {blob}; done")).ok();
+
+    let said = refused(host, push).stderr;
+    let fingerprint = &said.split_once("(fingerprint ").unwrap().1[..16];
+    host.apply(&format!("{PROFILE}git: {{ false_alarms: [{fingerprint}] }}\n")).ok();
+    agent(host, push).ok();
+    host.apply(PROFILE).ok();
+    // What upstream has already is no new leak.
+    agent(host, &format!("commit marked more; {push}")).ok();
+}
+
+fn lfs_pointers_are_refused(host: &Host) {
+    refused(host, "git switch -qc agent/lfs; git lfs track '*.bin'; git add .; commit a.bin; git push origin HEAD")
+        .says("LFS pointers without their content")
+        .says("a.bin");
+    within(host, "dev", "/srv/projects/ssh", "git push -q --no-verify origin HEAD").ok();
+    host.user("agent", &format!("git clone -qb agent/lfs {SSH} lfs; test -e lfs/README")).ok();
+    agent(host, "git mv a.bin b.bin; commit text; git push -q origin HEAD").ok();
+}
+
+fn urls_stay_under_their_prefix(host: &Host) {
+    for url in [
+        "git@localhost:team/../private/app.git",
+        "https://localhost:8443/team/%2e%2e/private/app.git",
+        "https://localhost:8443/team-private/a.git",
+        "provision::/var/git/private/app.git",
+    ] {
+        refused(host, &format!("git push {url} HEAD")).says("not a plain URL under push.remotes");
+    }
+    host.user("dev", "git ls-remote git@localhost:team/../private/app.git").ok();
+}
+
+fn only_agents_that_may_push_are_served(host: &Host) {
+    host.user("reviewer", &format!("git ls-remote {SSH}")).fails().says("`push: true`");
+    host.user("dev", &format!("git ls-remote provision::{SSH}")).fails().says("only agents");
+}
+
+fn the_gate_fails_closed(host: &Host) {
+    for file in ["/usr/local/lib/provision/gate-hooks/proc-receive", "/etc/provision/git.json"] {
+        host.root(&format!("mv {file} /root/aside")).ok();
+        refused(host, "commit e; git push origin HEAD");
+        host.root(&format!("mv /root/aside {file}")).ok();
+        agent(host, "git push -q origin HEAD").ok();
+    }
+}
+
+fn decisions_are_logged(host: &Host) {
+    host.provision("denied")
+        .ok()
+        .says("push of trunk")
+        .says("may not force")
+        .says("holds a secret")
+        .says("reviewer");
+    host.root("journalctl -t provision-gate")
+        .ok()
+        .says("allowed agent: push of agent/work")
+        .says("allowed agent: fetch from")
+        .says("refused agent: push of trunk")
+        .never_says(TOKEN_END);
+}
+
+fn the_gate_returns_after_a_reboot(host: &Host) {
+    // As a power cut in the middle of a fetch would leave it.
+    host.root("for mirror in /var/cache/provision-gate/*.git; do runuser -u push -- touch $mirror/refs/heads/trunk.lock; done").ok();
+    within(host, "dev", "~/ssh", "commit more; git push -q").ok();
+    host.reboot();
+    host.root("systemctl start ssh").ok();
+    agent(host, "commit f; git push -q origin HEAD").ok();
+}
+
+fn undo_keeps_the_key(host: &Host) {
+    let key = host.root("cksum </home/push/.ssh/id_ed25519").text();
+    host.provision("undo --all --yes").ok().says("SSH key is kept as");
+    assert_eq!(host.root("cksum <$(find /var/lib/provision -name id_ed25519)").text(), key);
+    host.root("test ! -e /var/cache/provision-gate; test ! -e /run/provision-gate.sock; test ! -e /usr/local/bin/git").ok();
+}
