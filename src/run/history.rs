@@ -22,7 +22,10 @@ fn listed(all: bool) -> Result<(Vec<Record>, usize)> {
     let shown = ids.iter().enumerate().filter(|(index, id)| *index >= older || record::is_live(id));
     let load =
         |id: &str| Record::load(id).inspect_err(|error| eprintln!("warning: {error:#}")).ok();
-    Ok((shown.filter_map(|(_, id)| load(id)).collect(), older))
+    let mut runs: Vec<_> = shown.filter_map(|(_, id)| load(id)).collect();
+    // Ids are in local time, which can go back.
+    runs.sort_by_key(|run| run.started);
+    Ok((runs, older))
 }
 
 pub fn as_json(all: bool) -> Result<Value> {
