@@ -1,8 +1,5 @@
 //! On WSL2, keeps the Windows drives and Windows programs for the owner alone.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-
 use anyhow::{Result, bail};
 
 use super::{Context, Desired};
@@ -56,10 +53,8 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
         set("interop.enabled", is_off, "false".into(), "Nobody starts Windows programs.");
     }
 
-    let drive_is_open = |drive: &Path| drive.metadata().is_ok_and(|it| it.mode() & 0o007 != 0);
-    if edits || cx.facts.init != Init::Systemd || wsl::drives()?.iter().any(|it| drive_is_open(it))
-    {
-        out.note("Restart pending: agents are not safe to run until the distribution restarts.");
+    if edits || cx.facts.init != Init::Systemd || wsl::restart_is_pending() {
+        out.note("Restart pending: the settings in wsl.conf do nothing until the next start.");
         out.next_step(format!("To close the Windows drives, {}.", distribution.restart_step()));
     }
     out.next_step(

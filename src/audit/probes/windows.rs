@@ -24,13 +24,13 @@ pub fn judge_settings(cx: &Context) -> Vec<Check> {
         ),
         None => Check::pass("wsl.conf", format!("WSL reads all of {CONF}")),
     };
-    let systemd = if cx.facts.init == Init::Systemd {
-        Check::pass("wsl.systemd", "systemd runs, and raises the walls at each start")
+    let restart = if cx.facts.init != Init::Systemd || wsl::restart_is_pending() {
+        let detail = format!("restart pending: {CONF} is not in force yet");
+        Check::unknown("wsl.restart", detail, distribution.restart_step())
     } else {
-        let detail = "restart pending: systemd does not run yet";
-        Check::unknown("wsl.systemd", detail, distribution.restart_step())
+        Check::pass("wsl.restart", format!("{CONF} is in force, and systemd runs"))
     };
-    vec![grammar, systemd]
+    vec![grammar, restart]
 }
 
 pub fn checks(cx: &Context, agent: &Agent) -> Result<Vec<Check>> {
@@ -61,6 +61,10 @@ pub fn checks(cx: &Context, agent: &Agent) -> Result<Vec<Check>> {
             let detail = format!("the owner cannot read all of {} either", named(&drives));
             Check::unknown(id, detail, distribution.restart_step())
         }
+        open if wsl::restart_is_pending() => {
+            let detail = format!("restart pending: {name} can still read {}", named(open));
+            Check::fail(id, detail, distribution.restart_step())
+        }
         open => {
             let (uid, gid) = (cx.owner.uid, cx.owner.gid);
             let fix = format!(
@@ -68,14 +72,7 @@ pub fn checks(cx: &Context, agent: &Agent) -> Result<Vec<Check>> {
                  there, and one mounted with `metadata` may need chmod 700",
                 distribution.restart_step()
             );
-            Check::fail(
-                id,
-                format!(
-                    "restart pending, or a drive is mounted open: {name} can read {}",
-                    named(open)
-                ),
-                fix,
-            )
+            Check::fail(id, format!("{name} can read {}", named(open)), fix)
         }
     };
     Ok(vec![interop, drives])

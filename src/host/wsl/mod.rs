@@ -56,11 +56,16 @@ fn os_id(os_release: String) -> Option<String> {
 impl Wsl {
     /// The Windows-side step after which wsl.conf takes effect.
     pub fn restart_step(&self) -> String {
-        format!(
-            "in PowerShell on Windows, run `wsl.exe --terminate {}`, then open the distribution again",
-            self.distribution
-        )
+        let name = &self.distribution;
+        format!("in PowerShell, run `wsl.exe --terminate {name}`, then open the distribution again")
     }
+}
+
+/// Whether wsl.conf has changed since WSL read it. WSL makes /run afresh at each start.
+pub fn restart_is_pending() -> bool {
+    let started = fs::metadata("/run").and_then(|run| run.created());
+    let changed = fs::metadata(CONF).and_then(|conf| conf.modified());
+    matches!((started, changed), (Ok(started), Ok(changed)) if changed > started)
 }
 
 /// A missing file reads as an empty one, as it does for WSL.

@@ -49,8 +49,8 @@ fn windows_is_the_owners_alone() {
     host.reboot();
     listen_for_interop(&host);
     after_the_restart_it_is_safe(&host);
-    the_audit_finds_each_hole(&host);
     the_windows_side_serves_the_model_and_nothing_else(&host);
+    the_audit_finds_each_hole(&host);
     interop_can_be_closed_for_all(&host);
 
     host.provision("undo --all --yes").ok().says("wsl.exe --terminate Ubuntu-24.04");
@@ -92,6 +92,7 @@ fn the_audit_finds_each_hole(host: &Host) {
     audit_finds(host, "root.agent.sockets", &desktop, "rm -r /mnt/wsl").says("docker.proxy.sock");
     audit_finds(host, "wsl.conf", "echo '; note' >>/etc/wsl.conf", "sed -i '$d' /etc/wsl.conf")
         .says("line 10");
+    host.provision("audit").exits(4).says("restart pending");
 }
 
 /// Mirrored mode, as WSL sets it up: all TCP for 127.0.0.1 leaves for the other side.
