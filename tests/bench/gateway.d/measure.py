@@ -9,13 +9,14 @@ import time
 from statistics import median
 
 MODEL = ("127.0.0.1", 8080)
+GATEWAY = ("127.0.0.1", 18400)
 PROXIES = {"dev": "127.0.0.1:8888", "agent": "127.0.0.1:18401"}
 ROUNDS = 5
 
 
-def connect(user: str) -> socket.socket:
+def connect(user: str, address: tuple[str, int] = MODEL) -> socket.socket:
     os.seteuid(pwd.getpwnam(user).pw_uid)
-    connection = socket.create_connection(MODEL)
+    connection = socket.create_connection(address)
     os.seteuid(0)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return connection
@@ -73,15 +74,15 @@ def download_speed(label: str, url: str, options: list[str]) -> None:
     print(f"{label:28}{peer:10.0f}{ours:10.0f}{ours / peer:9.1f}x")
 
 
-def memory_under_streams() -> None:
+def memory_under_streams(label: str, kilobytes: int) -> None:
     subprocess.run(["systemctl", "restart", "provision-gateway.service"], check=True)
-    streams = [connect("agent") for _ in range(500)]
+    streams = [connect("agent", GATEWAY) for _ in range(500)]
     for stream in streams:
-        ask(stream, request("/v1/responses", 48), b"data: first")
+        ask(stream, request("/v1/responses", kilobytes), b"data: first")
     show = ["systemctl", "show", "-P", "MainPID", "provision-gateway.service"]
     with open(f"/proc/{int(subprocess.check_output(show))}/status") as status:
         peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    print(f"500 open streams, 48 kB requests: {peak / 1000:.1f} MB resident at the peak")
+    print(f"{f'{label}, {kilobytes} kB each':28}{peak * 1024 / 1e6:10.1f}")
 
 
 print(f"{'request (median, ms)':28}{'direct':>10}{'gateway':>10}{'added':>10}")
@@ -95,5 +96,10 @@ for file in ("small", "large"):
     download_speed(f"{megabytes} MB, HTTP", f"http://files.example.com/{file}", [])
     download_speed(f"{megabytes} MB, HTTPS", f"https://files.example.com/{file}", [])
 
-print()
-memory_under_streams()
+print(f"\n{'500 open streams':28}{'peak MB':>10}")
+memory_under_streams("local", 48)
+memory_under_streams("local", 400)
+hosted = ["provision", "apply", "--yes", "--restart", "-p", "hosted.yaml"]
+subprocess.run(hosted, check=True, capture_output=True)
+memory_under_streams("hosted", 48)
+memory_under_streams("hosted", 400)
