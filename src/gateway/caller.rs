@@ -1,7 +1,7 @@
 //! Which account is at the other end of a local connection.
 //!
 //! The kernel is asked, as `ss` does, so nothing that a caller sends can change the answer, and
-//! all agents can share the same two ports.
+//! all agents can share the same ports.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};

@@ -19,7 +19,8 @@ const FORMAT: u32 = 1;
 
 #[derive(Deserialize, Serialize)]
 pub struct Settings {
-    pub model_port: u16,
+    /// Every other port that systemd hands over serves the model.
+    pub proxy_port: u16,
     pub model: Model,
 }
 
@@ -71,8 +72,8 @@ pub fn model_addresses(url: &ModelUrl) -> Vec<SocketAddr> {
         _ => return Vec::new(),
     };
     let mut addresses = Vec::from_iter(Some(own).filter(|own| !own.is_unspecified()));
-    if own.is_loopback() || own.is_unspecified() {
-        let loopback = [IpAddr::V4(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()];
+    let loopback = [IpAddr::V4(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()];
+    if loopback.contains(&own) || own.is_unspecified() {
         addresses.extend(loopback.into_iter().filter(|address| *address != own));
     }
     addresses.into_iter().map(|address| (address, url.port()).into()).collect()

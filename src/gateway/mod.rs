@@ -1,8 +1,7 @@
 //! The service through which agents reach the model and the hosts that are allowed by name.
 //!
-//! It listens on two loopback ports, which systemd holds. The firewall redirects the model's own
-//! address to the first, and the second is an HTTP proxy. Nothing here runs unless
-//! `provision gateway` is the command.
+//! It listens on loopback ports that systemd holds: as an HTTP proxy, and as the model, to which
+//! the firewall also redirects the model's own address. Only `provision gateway` starts a runtime.
 
 mod caller;
 pub mod config;

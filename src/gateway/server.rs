@@ -32,7 +32,7 @@ pub const PATIENCE: Duration = Duration::from_secs(300);
 pub struct Gateway {
     pub model: ModelServer,
     roster: Roster,
-    model_port: u16,
+    proxy_port: u16,
 }
 
 /// One connection from an agent.
@@ -86,9 +86,9 @@ impl Connection {
 pub fn serve() -> Result<()> {
     let mut passed = ListenFd::from_env();
     ensure!(passed.len() > 0, "systemd starts this command, through {SOCKET_UNIT}");
-    let Settings { model_port, model } = config::load(config::SETTINGS)?;
+    let Settings { proxy_port, model } = config::load(config::SETTINGS)?;
     let model = ModelServer::new(model)?;
-    let gateway = Arc::new(Gateway { model, roster: Roster::default(), model_port });
+    let gateway = Arc::new(Gateway { model, roster: Roster::default(), proxy_port });
 
     // One thread: handing a token to another would cost more than relaying it.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -115,7 +115,7 @@ async fn listen(gateway: Arc<Gateway>, listener: TcpListener, mut callers: Calle
         };
         let (Ok(local), Ok(())) = (stream.local_addr(), stream.set_nodelay(true)) else { continue };
         match admit(&gateway, callers.uid(&stream).ok().flatten()) {
-            Ok(connection) if local.port() == gateway.model_port => {
+            Ok(connection) if local.port() != gateway.proxy_port => {
                 tokio::spawn(connection.answer(stream, |connection, request| async move {
                     connection.gateway.model.relay(&connection, request).await
                 }))
@@ -127,7 +127,8 @@ async fn listen(gateway: Arc<Gateway>, listener: TcpListener, mut callers: Calle
 }
 
 fn admit(gateway: &Arc<Gateway>, uid: Option<u32>) -> Result<Arc<Connection>, Stop> {
-    let agent = uid.and_then(|uid| gateway.roster.agent(uid)).ok_or_else(not_an_agent)?;
+    let unknown = || Stop::new(StatusCode::SERVICE_UNAVAILABLE, "cannot tell who is calling");
+    let agent = gateway.roster.agent(uid.ok_or_else(unknown)?).ok_or_else(not_an_agent)?;
     let share = gateway.roster.share(&agent);
     let slot = share.connections.clone().try_acquire_owned().map_err(|_| {
         let reason = format!("{} has {MOST_CONNECTIONS} connections open already", agent.name);

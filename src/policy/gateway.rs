@@ -29,18 +29,26 @@ const CONTAINERS: &str = "172.16.0.0/12";
 pub struct Routes {
     pub model_port: u16,
     pub proxy_port: u16,
-    /// An agent's connections to these are redirected to `model_port`.
+    /// Serves the model too, for redirected connections only. On a port shared with direct ones,
+    /// NAT would now and then renumber a caller, and the gateway could not tell whose it is.
+    pub redirect_port: u16,
+    /// An agent's connections to these are redirected to `redirect_port`.
     pub model_addresses: Vec<SocketAddr>,
 }
 
 pub fn routes(cx: &Context) -> Routes {
     // WSL's distributions share one loopback, so each takes its own ports.
-    let mut model_port = FIRST_PORT + 2 * wsl::id_offset() as u16;
+    let mut first = FIRST_PORT + 3 * wsl::id_offset() as u16;
     let url = &cx.profile.model.url;
-    if [model_port, model_port + 1].contains(&url.port()) {
-        model_port += 2;
+    if (first..first + 3).contains(&url.port()) {
+        first += 3;
     }
-    Routes { model_port, proxy_port: model_port + 1, model_addresses: config::model_addresses(url) }
+    Routes {
+        model_port: first,
+        proxy_port: first + 1,
+        redirect_port: first + 2,
+        model_addresses: config::model_addresses(url),
+    }
 }
 
 /// What an agent's tool is told about the model.
@@ -99,7 +107,7 @@ fn service(cx: &Context, routes: &Routes, out: &mut Desired) -> Result<()> {
     let why = "An open model port can fetch and upload, so agents get only inference from it, \
                and only their listed hosts.";
     let (model, readable) = (&cx.profile.model, Perms::root(0o644));
-    let settings = Settings { model_port: routes.model_port, model: model.clone() };
+    let settings = Settings { proxy_port: routes.proxy_port, model: model.clone() };
     // Written along with the key, so that a start in between cannot pair it with the old server.
     out.file(config::SETTINGS, readable, config::to_json(&settings)?, why)
         .phase(Phase::Base)
@@ -112,7 +120,7 @@ fn service(cx: &Context, routes: &Routes, out: &mut Desired) -> Result<()> {
     });
     out.file(config::AGENTS, readable, config::to_json(&Agents { agents: agents.collect() })?, why);
 
-    let ports = [routes.model_port, routes.proxy_port];
+    let ports = [routes.model_port, routes.proxy_port, routes.redirect_port];
     let socket = fill!("gateway/gateway.socket", ports: ports)?;
     out.unit(serving(cx, SOCKET_UNIT, "sockets.target"), socket, why);
     let service = fill!(

@@ -16,6 +16,7 @@ fn the_models_own_address_serves_agents_inference_only() {
     a_body_cannot_send_the_server_elsewhere(&host);
     the_proxy_is_no_way_around(&host);
     only_agents_are_served(&host);
+    a_caller_is_known_on_a_source_port_that_it_used_before(&host);
     bodies_are_limited(&host);
     connections_are_limited_for_each_agent(&host);
     refusals_are_listed_and_bodies_are_not_logged(&host);
@@ -75,6 +76,22 @@ fn only_agents_are_served(host: &Host) {
     let models = "http://127.0.0.1:18400/v1/models";
     curl(host, "dev", models).says("status 403").says("for agents only");
     curl(host, "other", models).says("status 200");
+}
+
+/// The firewall remembers a closed connection for minutes, and renumbers one that would clash.
+fn a_caller_is_known_on_a_source_port_that_it_used_before(host: &Host) {
+    let script = r#"import http.client, socket
+held = []
+for port in (8080, 18400):
+    caller = http.client.HTTPConnection("127.0.0.1", port)
+    caller.sock = socket.socket()
+    caller.sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    caller.sock.bind(("127.0.0.1", 20000))
+    caller.sock.connect(("127.0.0.1", port))
+    caller.request("GET", "/v1/models")
+    print(caller.getresponse().status)
+    held.append(caller)"#;
+    assert_eq!(host.user("agent", &format!("python3 -c '{script}'")).text(), "200\n200");
 }
 
 fn bodies_are_limited(host: &Host) {
