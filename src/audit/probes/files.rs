@@ -1,11 +1,10 @@
 //! Other accounts' homes.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::{APPLY, may_enter, named, subordinates, words};
+use super::{APPLY, identities, may_enter, named, words};
 use crate::audit::Check;
 use crate::host::accounts::Account;
 use crate::policy::{Agent, Context};
@@ -17,7 +16,7 @@ pub fn checks(cx: &Context, agent: &Agent) -> Result<Vec<Check>> {
 
     let others = cx.agents.iter().filter(|other| other.uid != agent.uid);
     let groups = [
-        ("homes", "any person's home", homes(cx.people())),
+        ("homes", "any person's home", homes(cx.homes())),
         ("other-agents", "another agent's home", homes(others.map(|other| &other.account))),
         ("push", "the push user's files", homes(cx.push.iter().map(|push| &push.account))),
     ];
@@ -38,7 +37,7 @@ pub fn checks(cx: &Context, agent: &Agent) -> Result<Vec<Check>> {
 /// Those of `folders` that the agent, or a process in one of its containers, can enter.
 pub fn open_to<'a>(agent: &Agent, folders: &[&'a Path]) -> Result<Vec<&'a Path>> {
     let mut open = Vec::new();
-    for account in subordinates(agent).take(1).chain([agent.account.clone()]) {
+    for account in identities(agent) {
         open.extend(account.acting(|| Vec::from_iter(folders.iter().filter(|it| may_enter(it))))?);
     }
     open.sort();
@@ -46,11 +45,6 @@ pub fn open_to<'a>(agent: &Agent, folders: &[&'a Path]) -> Result<Vec<&'a Path>>
     Ok(open)
 }
 
-/// A "home" such as / or /var/www, which the account does not own, holds nothing of theirs.
 fn homes<'a>(accounts: impl Iterator<Item = &'a Account>) -> Vec<&'a Path> {
-    let has_home = |account: &&Account| {
-        let home = account.home.metadata();
-        home.is_ok_and(|home| home.uid() == account.uid || account.home.starts_with("/home"))
-    };
-    accounts.filter(has_home).map(|account| &*account.home).collect()
+    accounts.map(|account| &*account.home).filter(|home| home.is_dir()).collect()
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use rustix::fs::Access;
 
-use super::{APPLY, may, subordinates};
+use super::{APPLY, identities, may};
 use crate::audit::Check;
 use crate::host::accounts::Account;
 use crate::host::command::{Run, command};
@@ -18,7 +18,7 @@ const SOCKETS: [(&str, &str); 2] =
 
 pub fn checks(cx: &Context, agent: &Agent) -> Result<Vec<Check>> {
     let name = &agent.name;
-    let askers: Vec<_> = subordinates(agent).take(1).chain([agent.account.clone()]).collect();
+    let askers = identities(agent);
     let mut checks = Vec::new();
     // Root's access is the control. Connecting takes the right to write to a socket, and no more.
     for (id, socket) in SOCKETS.iter().filter(|(_, it)| may(Path::new(it), Access::WRITE_OK)) {

@@ -76,6 +76,11 @@ fn subordinates(agent: &Agent) -> impl Iterator<Item = Account> {
     agent.subuids.iter().flat_map(|range| [range.first, range.last]).map(account)
 }
 
+/// The agent, and one of its containers' uids, which no permission can tell from the others.
+fn identities(agent: &Agent) -> Vec<Account> {
+    subordinates(agent).take(1).chain([agent.account.clone()]).collect()
+}
+
 /// Paths as words that can be pasted into a shell.
 fn words(paths: &[impl AsRef<Path>]) -> String {
     let word = |path: &Path| shell_word(&path.to_string_lossy());

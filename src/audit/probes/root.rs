@@ -169,11 +169,12 @@ fn with_contents(places: impl Iterator<Item = PathBuf>, depth: usize) -> BTreeSe
 /// Those of `places` that this thread could change, or replace through a folder above them. One
 /// that lies inside another is left out.
 fn changeable(places: &BTreeSet<PathBuf>, agent: &Agent) -> Vec<PathBuf> {
+    let uids = agent.uids();
     let controls = |path: &Path, inner: Option<&Path>| {
         let Ok(status) = path.metadata() else { return false };
         // In a sticky folder such as /tmp, only a name that is free can be taken.
         let guarded = status.mode() & 0o1000 != 0 && inner.is_some_and(Path::exists);
-        status.uid() == agent.uid
+        uids.iter().any(|ids| ids.contains(status.uid()))
             || status.mode() & 0o022 != 0 && may(path, Access::WRITE_OK) && !guarded
     };
     let mut found: Vec<PathBuf> = Vec::new();

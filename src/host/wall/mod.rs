@@ -9,6 +9,7 @@ pub mod table;
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, UdpSocket};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 pub use door::{Door, Shut};
@@ -17,6 +18,8 @@ pub use hold::hold;
 use super::wsl;
 
 pub const UNIT: &str = "provision-firewall.service";
+/// Keeps agents from asking systemd-resolved over D-Bus.
+pub const BUS_POLICY: &str = "/etc/dbus-1/system.d/provision.conf";
 /// Marks the audit's sockets, whose refusals are not recorded. Only root can set it.
 pub const PROBE_PRIORITY: u32 = 0x7072_6f62;
 
@@ -67,5 +70,7 @@ pub fn intact(uid: u32) -> Result<()> {
     stands(uid)?;
     let live = table::compare(&table::name(), &table::saved_rules()?.unwrap_or_default())?;
     ensure!(live == table::Live::Loaded, "the firewall was changed after it was loaded\n{MEND}");
+    let bus_is_open = Path::new(Door::RESOLVED_SOCKET).exists() && !Path::new(BUS_POLICY).exists();
+    ensure!(!bus_is_open, "{BUS_POLICY} is missing, so agents can look up names\n{MEND}");
     Ok(())
 }

@@ -102,14 +102,14 @@ impl Conf {
         if let Some(Section { line, .. }) = self.section(section) {
             return self.spliced(line.end..line.end, &format!("{end}{key}={typed}"));
         }
-        let at = if self.stop.is_none() && self.text.ends_with(b"\n") {
-            self.text.len()
-        } else {
-            // Above the first section, where it cannot capture another section's keys.
-            let first = self.sections.first().map(|section| section.line.start);
-            first.or(self.stop.as_ref().map(|stop| stop.start)).unwrap_or(0)
+        let added = format!("{OURS}{end}[{section}]{end}{key}={typed}");
+        let at = match &self.stop {
+            // Above the first section, it captures no key once the bad line is corrected.
+            Some(stop) => self.sections.first().map_or(stop.start, |first| first.line.start),
+            None if self.text.is_empty() || self.text.ends_with(b"\n") => self.text.len(),
+            None => return [&self.text, end.as_bytes(), added.as_bytes()].concat(),
         };
-        self.spliced(at..at, &format!("{OURS}{end}[{section}]{end}{key}={typed}{end}"))
+        self.spliced(at..at, &(added + end))
     }
 
     /// The file without `section.key`, and without a section of ours that held nothing else.
@@ -121,13 +121,17 @@ impl Conf {
         let in_section = |entry: &Entry| {
             entry.name.split_once('.').is_some_and(|(own, _)| own.eq_ignore_ascii_case(section))
         };
-        let header = format!("{OURS}{end}[{section}]{end}", end = self.line_ending());
-        match memchr::memmem::find(&rest.text, header.as_bytes()) {
-            Some(at) if !rest.entries.iter().any(in_section) => {
-                rest.spliced(at..at + header.len(), "")
-            }
-            _ => rest.text,
+        if rest.entries.iter().any(in_section) {
+            return rest.text;
         }
+        let end = self.line_ending();
+        let header = format!("{OURS}{end}[{section}]");
+        // The second form is the last thing in a file that had no final line ending.
+        let forms = [format!("{header}{end}"), format!("{end}{header}")];
+        let place = forms.iter().find_map(|form| {
+            memchr::memmem::find(&rest.text, form.as_bytes()).map(|at| at..at + form.len())
+        });
+        rest.spliced(place.unwrap_or_default(), "")
     }
 
     fn entry(&self, name: &str) -> Option<&Entry> {
@@ -310,7 +314,7 @@ mod tests {
     ];
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..Default::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), cases: 4000, failure_persistence: None, ..Default::default() })]
         #[test]
         fn an_edit_takes_effect_and_reverts_to_the_same_bytes(
             lines in prop::collection::vec(prop::sample::select(LINES), 0..7),

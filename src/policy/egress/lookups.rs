@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::host::command;
 use crate::host::files::Perms;
-use crate::host::wall::{Door, Shut};
+use crate::host::wall::{BUS_POLICY, Door, Shut};
 use crate::policy::template::fill;
 use crate::policy::{Context, Desired};
 use crate::resource::{Phase, Reload};
@@ -48,7 +48,10 @@ fn deny_on_the_bus(cx: &Context, out: &mut Desired) -> Result<()> {
     let has_broker = command::is_installed("dbus-broker");
     let people: Vec<_> = cx.people().filter(|_| has_broker).map(|person| person.uid).collect();
     let text = fill!("walls/dbus.conf.j2", agents: agents, people: people)?;
-    out.file("/etc/dbus-1/system.d/provision.conf", Perms::root(0o644), text, WHY)
-        .reload(Reload::command(&["systemctl", "try-reload-or-restart", "dbus.service"]));
+    out.file(BUS_POLICY, Perms::root(0o644), text, WHY).reload(Reload::command(&[
+        "systemctl",
+        "try-reload-or-restart",
+        "dbus.service",
+    ]));
     Ok(())
 }

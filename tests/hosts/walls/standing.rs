@@ -4,6 +4,8 @@ use super::{OUTSIDE, cable, check, is_kept_from};
 use crate::support::{BUILT, Host, PLAIN, PROFILE};
 
 const TABLE_IS_BACK: &str = "nft list table inet provision";
+const BOTH_ARE_BACK: &str =
+    "systemctl is-active provision-firewall; nft list table inet provision-held";
 
 #[test]
 fn the_wall_stands_through_flushes_kills_and_a_reboot() {
@@ -45,12 +47,12 @@ fn each_table_stands_without_the_other(host: &Host) {
     is_kept_from(host, "agent", OUTSIDE);
     signal("CONT");
     host.eventually("root", TABLE_IS_BACK);
+    host.root("pkill -KILL -P $(systemctl show -P MainPID provision-firewall)").ok();
+    is_kept_from(host, "agent", OUTSIDE);
+    host.eventually("root", BOTH_ARE_BACK);
     signal("KILL");
     is_kept_from(host, "agent", OUTSIDE);
-    host.eventually(
-        "root",
-        "systemctl is-active provision-firewall; nft list table inet provision-held",
-    );
+    host.eventually("root", BOTH_ARE_BACK);
     host.root("systemctl stop provision-firewall; not nft list table inet provision-held").ok();
     is_kept_from(host, "agent", OUTSIDE);
     host.root("systemctl start provision-firewall").ok();
