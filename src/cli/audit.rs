@@ -55,9 +55,13 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         Format::Json => show_json(&render::audit::json(&checks)),
         Format::Prometheus => show(&render::audit::prometheus(&checks, jiff::Timestamp::now())),
     }?;
-    Ok(match checks.iter().map(|check| check.status).max() {
+    Ok(exit_code(&checks))
+}
+
+pub fn exit_code(checks: &[Check]) -> ExitCode {
+    match checks.iter().map(|check| check.status).max() {
         Some(Status::Fail) => FOUND_SOMETHING.into(),
         Some(Status::Unknown) => COULD_NOT_CHECK.into(),
         _ => ExitCode::SUCCESS,
-    })
+    }
 }

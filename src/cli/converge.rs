@@ -68,7 +68,7 @@ pub fn converge(
     Ok(!plan.changes.is_empty())
 }
 
-fn ask(question: &str) -> Result<bool> {
+pub fn ask(question: &str) -> Result<bool> {
     write!(anstream::stderr(), "{question} [y/N] ")?;
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;

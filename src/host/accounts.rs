@@ -104,11 +104,21 @@ pub struct Group {
     pub members: Vec<String>,
 }
 
-/// The lines of /etc/subuid or /etc/subgid: a name or uid, and its range.
+/// The lines of /etc/subuid or /etc/subgid: a holder, and its range.
 #[derive(Clone, Debug, Default)]
 pub struct Subordinates(pub Vec<(String, IdRange)>);
 
 impl Subordinates {
+    /// A holder may be written as a uid, which newuidmap honours like the name.
+    fn parse(text: &str, users: &[Account]) -> Self {
+        let by_name = |(holder, range): (String, IdRange)| {
+            let user =
+                holder.parse().ok().and_then(|uid: u32| users.iter().find(|it| it.uid == uid));
+            (user.map_or(holder, |user| user.name.clone()), range)
+        };
+        Self(table(text).filter_map(subordinate).map(by_name).collect())
+    }
+
     pub fn of(&self, name: &str) -> Vec<IdRange> {
         self.0.iter().filter(|(holder, _)| holder == name).map(|(_, range)| *range).collect()
     }
@@ -149,12 +159,13 @@ impl Accounts {
         let defs = text("/etc/login.defs")?;
         let setting =
             |key: &str| defs.lines().find_map(|it| it.strip_prefix(key)?.trim().parse().ok());
+        let users: Vec<_> = table(&passwd).filter_map(user).collect();
         Ok(Self {
-            users: table(&passwd).filter_map(user).collect(),
             groups: table(&text("/etc/group")?).filter_map(group).collect(),
-            subuids: Subordinates(table(&text("/etc/subuid")?).filter_map(subordinate).collect()),
-            subgids: Subordinates(table(&text("/etc/subgid")?).filter_map(subordinate).collect()),
+            subuids: Subordinates::parse(&text("/etc/subuid")?, &users),
+            subgids: Subordinates::parse(&text("/etc/subgid")?, &users),
             people_uids: setting("UID_MIN").unwrap_or(1000)..=setting("UID_MAX").unwrap_or(60000),
+            users,
             passwords,
             locked,
         })

@@ -25,7 +25,7 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
     out.file(
         "/etc/profile.d/provision.sh",
         Perms::root(0o644),
-        fill!("shell/profile.sh.j2", agents: agents)?,
+        fill!("shell/profile.sh.j2", agents: agents, program: cx.program)?,
         why,
     );
     Ok(())

@@ -52,6 +52,11 @@ fn subordinate_ids_are_free_and_stay_so() {
     host.root(overlaps).ok();
     host.user("agent", "unshare --map-auto --map-root-user true").ok();
 
+    host.root("echo $(id -u agent):900000:1000 >>/etc/subuid").ok();
+    host.provision("apply --yes").ok();
+    host.root("nft list table inet provision; sed -i /:900000:/d /etc/subuid")
+        .says("900000-900999");
+
     host.root("grep ^agent: /etc/subuid | sed s/agent/new/ >>/etc/subuid").ok();
     host.root(overlaps).fails();
     host.provision("audit").exits(3).says("user:agent");
