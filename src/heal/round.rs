@@ -8,10 +8,12 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::ProgressBar;
 
-use super::agenda::Item;
+use super::agenda::{Item, SETTLE};
 use super::patience::Patience;
 use super::watches::{TreeIndex, Watches};
-use crate::resource::tree::{Attendant, Entry, Folder, Shape, Shared, Sharing, Tally, Trail, Turn};
+use crate::resource::tree::{
+    Attendant, Entry, Folder, Permissions, Shape, Shared, Sharing, Tally, Trail, Turn,
+};
 
 /// How many folders are held open at a time, to start walks from.
 const OPEN_AT_ONCE: usize = 128;
@@ -117,8 +119,10 @@ impl Attendant for Round<'_> {
         lock(&self.closed).insert(private_folder.digest());
     }
 
-    fn holds_back(&self, entry: &Entry) -> bool {
+    fn holds_back(&self, entry: &mut Entry, found: &Permissions) -> bool {
+        // Looking at processes takes long enough for the owner to make a file private meanwhile.
         let wait = self.patience.wait_for(entry);
+        let wait = wait.or_else(|| (!entry.still_has(found).unwrap_or(false)).then_some(SETTLE));
         wait.inspect(|&wait| lock(&self.held_back).push((entry.trail.clone(), wait))).is_some()
     }
 }

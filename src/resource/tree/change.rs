@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::entry::Folder;
+use super::planted::Search;
 use super::rule::Rule;
 use super::share::{Sharing, TICK};
 use super::side_log::{Records, SideLog};
@@ -15,8 +16,8 @@ use super::trail::Trail;
 use super::walk::WHOLE;
 use super::withdraw::Withdrawing;
 use super::withdrawal::Withdrawal;
-use super::{Tree, planted, report};
-use crate::host::files;
+use super::{Tree, report};
+
 use crate::host::systemd::Init;
 use crate::resource::Step;
 
@@ -47,7 +48,7 @@ impl Tree {
             Some(shared) if shared.rule.owner.uid == rule.owner.uid => shared,
             earlier => {
                 earlier.map(|shared| shared.give_back(step, turn)).transpose()?;
-                Shared::begin(self, rule, planted::hazards(self, rule)?, turn)?
+                Shared::begin(self, rule, turn)?
             }
         };
         // The record keeps the old rule until this is done, so a rerun still knows who is leaving.
@@ -60,6 +61,11 @@ impl Tree {
         shared.made.iter().try_for_each(|folder| self.make_folder(folder, rule))?;
         let tally = shared.heal(turn)?;
         step.said.extend(report::unsettled(&tally, &self.shown()));
+        if shared.owners_hazards.is_none() {
+            shared.owners_hazards =
+                Search::new(&shared)?.map(|search| search.owners(&tally.repositories));
+            shared.save(turn)?;
+        }
         Ok(())
     }
 }
@@ -98,44 +104,46 @@ impl Shared {
         ))
     }
 
+    /// Looks for planted git commands, if going on to `next` calls for that.
+    pub(super) fn search(&self, next: Option<&Rule>) -> Result<Option<Search<'_>>> {
+        if self.rule.loses_a_writer(next) { Search::new(self) } else { Ok(None) }
+    }
+
     fn withdraw(&self, next: Option<&Rule>, step: &mut Step) -> Result<()> {
-        let loses_a_writer = self.rule.loses_a_writer(next);
-        if loses_a_writer {
-            planted::move_aside(self, step)?;
-        }
+        let search = self.search(next)?;
+        let mut repositories = Vec::new();
         // An agent that stays may still be at work, so only a walk that finds nothing ends this.
         for attempt in 0.. {
-            let Some(tally) = self.walk_back(next, true)? else { return Ok(()) };
-            tally.check()?;
-            if tally.changed.count == 0 {
+            let Some(mut left) = self.walk_back(next, false)? else { return Ok(()) };
+            left.check()?;
+            if self.rule.owner.uid == 0 {
+                // An agent reads them for root, and can no longer read what was given back.
+                repositories.clear();
+            }
+            repositories.append(&mut left.repositories);
+            search.iter().try_for_each(|search| search.move_aside(&repositories, step))?;
+            if left.changed.count == 0 {
                 break;
             }
             ensure!(
                 attempt < ATTEMPTS,
                 "these keep changing: {}\nstop what works in the tree, and try again",
-                tally.changed.names(3)
+                left.changed.names(3)
             );
-        }
-        if loses_a_writer {
-            // For what was planted while the walk was under way.
-            planted::move_aside(self, step)?;
+            self.walk_back(next, true)?.iter().try_for_each(Tally::check)?;
         }
         // The record of who left is about to go, so this work must not be lost in a power cut.
         Ok(rustix::fs::syncfs(self.open()?)?)
     }
 
     pub(super) fn give_back(&self, step: &mut Step, turn: &Turn) -> Result<()> {
-        self.tree.unmount_view()?;
         self.withdraw(None, step)?;
+        self.tree.unmount_view()?;
         for folder in self.made.iter().rev() {
-            match files::remove(folder) {
-                Err(error) if error.kind() != std::io::ErrorKind::DirectoryNotEmpty => {
-                    return Err(error.into());
-                }
-                Err(_) if *folder == self.tree.path => {
-                    step.say(format!("{} is kept, since it holds work.", folder.display()))
-                }
-                _ => {}
+            // Whatever keeps a folder from going, such as work in it, is a reason to keep it.
+            if std::fs::remove_dir(folder).is_err() && *folder == self.tree.path && folder.is_dir()
+            {
+                step.say(format!("{} is kept, since it holds work.", self.tree.shown()));
             }
         }
         Shared::forget(&self.tree, turn)

@@ -38,7 +38,7 @@ use crate::host::facts::Facts;
 use crate::host::systemd::Init;
 use crate::host::text::printable;
 pub use entry::{Entry, Folder};
-pub use permissions::{Shape, path_of};
+pub use permissions::{Permissions, Shape, path_of};
 pub use rule::{Exception, Member, Owner, Role, Rule};
 pub use share::{Attendant, Sharing};
 pub use store::{STORE, Shared, Turn};
@@ -68,16 +68,14 @@ impl Tree {
 
     fn preview_withdrawal(&self, next: Option<&Rule>, preview: &mut Preview) -> Result<()> {
         let Some(shared) = Shared::of(self)? else { return Ok(()) };
-        if shared.rule.loses_a_writer(next) {
-            let planted = planted::find(&shared)?;
-            preview.work.extend(
-                planted
-                    .iter()
-                    .map(|hazard| format!("move aside {}", printable(&hazard.to_string()))),
-            );
-        }
+        // A new owner starts afresh.
+        let next = next.filter(|rule| rule.owner.uid == shared.rule.owner.uid);
         if let Some(tally) = shared.walk_back(next, false)? {
+            let planted = shared.search(next)?.map(|search| search.planted(&tally.repositories));
+            preview.work.extend(planted.iter().flatten().map(|it| format!("move aside {it}")));
             preview.work.extend(report::withdrawing(&tally, &shared.rule));
+            let may_go = next.is_none() && shared.made.contains(&self.path);
+            preview.work.extend(may_go.then(|| "remove the folder, if it is empty".into()));
             preview.notes.extend(report::notes(&tally, self));
         } else if next.is_none() && self.open()?.is_none() {
             preview.notes.push(format!(
@@ -93,7 +91,10 @@ impl Tree {
         if let Some(top) = self.open()? {
             let tally = self.compare(&top, rule, None);
             tally.check()?;
-            preview.work.extend(report::sharing(&tally, rule));
+            // Both walks count what a writer that is leaving owns.
+            let mut lines = report::sharing(&tally, rule);
+            lines.retain(|line| !preview.work.contains(line));
+            preview.work.extend(lines);
             preview.notes.extend(report::notes(&tally, self));
             let bars_someone = rule.with_role(Role::KeptOut).next().is_some();
             if bars_someone && rustix::fs::fstat(&top)?.st_mode & 0o001 != 0 {

@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, Uid, XattrFlags};
 use serde::{Deserialize, Serialize};
 
-use crate::host::acl::{Acl, Which};
+use crate::host::acl::{Acl, EXECUTE, Which};
 
 pub const SETUID: u32 = 0o4000;
 pub const SETGID: u32 = 0o2000;
@@ -57,6 +57,17 @@ impl Permissions {
             self.special &= !(SETUID | SETGID);
         }
         (self.uid, self.gid) = (uid, gid);
+    }
+
+    /// For a shared file. setfacl opens the mask to all that the entries carry, `owner`'s among
+    /// them, and so lets the group run a file that nobody made executable.
+    pub fn drop_stray_execute(&mut self, owner: u32) {
+        let acl = &mut self.access;
+        let runs =
+            acl.users.get(&owner).is_some_and(|rights| rights & acl.group_bits() & EXECUTE != 0);
+        if self.shape == Shape::File && runs && (acl.owner | acl.other) & EXECUTE == 0 {
+            acl.group &= !EXECUTE;
+        }
     }
 
     /// Changes `file` from `self` to `wanted`.

@@ -1,14 +1,243 @@
-//! Not written yet.
-use super::{Rule, Shared, Tree};
+//! Git config and hooks that an agent planted.
+//!
+//! While a tree is shared, the guard keeps the owner's git from running them. Once it is given back
+//! nothing would, so they are moved aside first. What the owner has accepted stays, and so does
+//! what was there before any agent could write.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+
+use super::rule::Role;
+use super::store::Shared;
+use super::trail::Trail;
+use crate::git::guard::{self, Hazard, Kind};
+use crate::git::settings::{self, Settings};
+use crate::host::accounts::Account;
+use crate::host::command;
+use crate::host::files::{self, Place};
+use crate::host::text::printable;
 use crate::resource::Step;
-use anyhow::Result;
-pub type Hazard = String;
-pub fn hazards(_: &Tree, _: &Rule) -> Result<Vec<Hazard>> {
-    Ok(Vec::new())
+
+/// What git could take a command from, in a repository's own folder, besides its hooks.
+const CONFIG_FILES: [&str; 3] = ["config", "config.worktree", "commondir"];
+
+pub enum Planted {
+    /// One line of this file goes, and the rest stays.
+    Setting(Hazard, PathBuf),
+    File(PathBuf),
 }
-pub fn find(_: &Shared) -> Result<Vec<Hazard>> {
-    Ok(Vec::new())
+
+/// Asks git about a tree's repositories, as someone other than root.
+pub struct Search<'a> {
+    shared: &'a Shared,
+    reader: Account,
+    /// The tree, by the path that `reader` can follow.
+    top: &'a Path,
+    settings: Settings,
 }
-pub fn move_aside(_: &Shared, _: &mut Step) -> Result<()> {
-    Ok(())
+
+impl<'a> Search<'a> {
+    /// `None` if there is no git to run anything.
+    pub fn new(shared: &'a Shared) -> Result<Option<Self>> {
+        let (owner, tree) = (&shared.rule.owner, &shared.tree);
+        let account = |name: &str, uid, gid, home: &Path| Account {
+            name: name.into(),
+            uid,
+            gid,
+            home: home.into(),
+            shell: PathBuf::new(),
+        };
+        let (reader, top) = match shared
+            .rule
+            .members
+            .iter()
+            .filter(|it| it.role != Role::KeptOut)
+            .max_by_key(|it| it.role)
+        {
+            _ if !command::is_installed("git") => return Ok(None),
+            _ if owner.uid != 0 => {
+                (account(&owner.name, owner.uid, owner.gid, &owner.home), &*tree.path)
+            }
+            Some(agent) => (
+                account(&agent.name, agent.uid, agent.gid, Path::new("/nonexistent")),
+                tree.agent_path(),
+            ),
+            None => return Ok(None),
+        };
+        // The installed settings may already be those of a profile without this tree.
+        let mut settings = Settings::installed()?.unwrap_or_default();
+        settings.owner = settings::Owner { uid: owner.uid, home: owner.home.clone() };
+        settings.trees.push(top.into());
+        Ok(Some(Self { shared, reader, top, settings }))
+    }
+
+    /// Each repository among `folders`, with what it would run unaccepted. An error there means
+    /// that git cannot read it.
+    fn ask(&self, folders: &[Trail]) -> Vec<(PathBuf, Result<Vec<Hazard>>)> {
+        let paths: BTreeSet<_> = folders
+            .iter()
+            .map(|trail| self.top.iter().chain(&trail.path()).collect::<PathBuf>())
+            .collect();
+        let is_bare = |path: &Path| !path.ends_with(".git") && path.join("objects").is_dir();
+        let repositories = paths
+            .into_par_iter()
+            .filter(|path| is_bare(path) || path.join(".git").symlink_metadata().is_ok());
+        repositories
+            .map(|path| (path.clone(), guard::unaccepted(&path, &self.reader, &self.settings)))
+            .collect()
+    }
+
+    /// An agent cannot backdate a file that is not its own.
+    fn predates_sharing(&self, file: &Path) -> bool {
+        file.symlink_metadata().is_ok_and(|it| {
+            self.shared.rule.member_with_uid(it.uid()).is_none()
+                && it.modified().is_ok_and(|time| time <= self.shared.since)
+        })
+    }
+
+    /// The digests of what was there before. Git rewrites a config whole, so its age tells us only
+    /// until the first change.
+    pub fn owners(&self, folders: &[Trail]) -> BTreeSet<String> {
+        let hazards =
+            self.ask(folders).into_iter().flat_map(|(_, hazards)| hazards.unwrap_or_default());
+        hazards.filter(|it| self.predates_sharing(&it.file)).map(|it| it.digest).collect()
+    }
+
+    pub fn planted(&self, folders: &[Trail]) -> Vec<Planted> {
+        let mut planted = Vec::new();
+        for (repository, hazards) in self.ask(folders) {
+            let picked = hazards.ok().and_then(|hazards| self.pick(&repository, hazards));
+            planted.extend(picked.unwrap_or_else(|| self.all_changed_in(&repository)));
+        }
+        // Linked work trees share one config.
+        let mut seen = BTreeSet::new();
+        planted.retain(|it| seen.insert(it.to_string()) || matches!(it, Planted::Setting(..)));
+        planted
+    }
+
+    /// `None` if something lies where we may not touch it.
+    fn pick(&self, repository: &Path, mut hazards: Vec<Hazard>) -> Option<Vec<Planted>> {
+        hazards.retain(|hazard| match &self.shared.owners_hazards {
+            Some(digests) => !digests.contains(&hazard.digest),
+            None => !self.predates_sharing(&hazard.file),
+        });
+        hazards.retain(|hazard| hazard.kind != Kind::ManagerFile);
+        let is_setting = |hazard: &Hazard| matches!(hazard.kind, Kind::Setting { .. });
+        // Without the setting that names it, a folder of scripts is only that.
+        if hazards
+            .iter()
+            .any(|it| matches!(&it.kind, Kind::Setting { key } if key == "core.hookspath"))
+        {
+            let hooks = git_folder(repository).join("hooks");
+            hazards.retain(|it| is_setting(it) || it.file.starts_with(&hooks));
+        }
+        let mut planted = Vec::new();
+        for hazard in hazards {
+            match self.way_to(&hazard.file) {
+                Some(file) if is_setting(&hazard) && !file.is_symlink() => {
+                    planted.push(Planted::Setting(hazard, file))
+                }
+                Some(file) => planted.push(Planted::File(file)),
+                // Such as the main repository of a linked work tree, in the owner's home.
+                None if hazard
+                    .file
+                    .metadata()
+                    .is_ok_and(|it| it.uid() == self.shared.rule.owner.uid) => {}
+                None => return None,
+            }
+        }
+        Some(planted)
+    }
+
+    /// For a repository that cannot be judged: every file of it that could name a command.
+    fn all_changed_in(&self, repository: &Path) -> Vec<Planted> {
+        let folder = git_folder(repository);
+        let hooks =
+            folder.join("hooks").read_dir().into_iter().flatten().flatten().map(|it| it.path());
+        let hooks = hooks.filter(|it| it.extension().is_none_or(|it| it != "sample"));
+        let named =
+            CONFIG_FILES.iter().map(|name| folder.join(name)).chain(hooks).chain([folder.clone()]);
+        let files = named
+            .filter_map(|it| self.way_to(&it))
+            .filter(|it| it.symlink_metadata().is_ok_and(|it| !it.is_dir()));
+        files.filter(|it| !self.predates_sharing(it)).map(Planted::File).collect()
+    }
+
+    /// What to move so that `file` is not found: the first link on the way, or else itself. `None`
+    /// if that is outside the tree.
+    fn way_to(&self, file: &Path) -> Option<PathBuf> {
+        let mut way = PathBuf::new();
+        for step in file.components() {
+            match step {
+                Component::ParentDir => _ = way.pop(),
+                step => way.push(step),
+            }
+            if way.is_symlink() {
+                break;
+            }
+        }
+        way.starts_with(self.top).then_some(way)
+    }
+
+    pub fn move_aside(&self, folders: &[Trail], step: &mut Step) -> Result<()> {
+        let mut copied = BTreeSet::new();
+        for planted in self.planted(folders) {
+            let (Planted::Setting(_, file) | Planted::File(file)) = &planted;
+            let cannot = || format!("cannot move aside {planted}");
+            if copied.insert(file.clone()) {
+                let copy = keep_copy(file, &step.kept).with_context(cannot)?;
+                step.say(format!(
+                    "Moved aside {planted}, which git would have run as you. The original is {}.",
+                    printable(&copy.to_string_lossy())
+                ));
+            }
+            match &planted {
+                Planted::Setting(hazard, _)
+                    if guard::remove_setting(hazard, &self.reader).is_ok() => {}
+                _ => files::remove(file).with_context(cannot)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn git_folder(repository: &Path) -> PathBuf {
+    Some(repository.join(".git"))
+        .filter(|it| it.symlink_metadata().is_ok())
+        .unwrap_or(repository.into())
+}
+
+/// The copy is root's and cannot be run. For a link, it holds the link's target.
+fn keep_copy(file: &Path, kept: &Path) -> io::Result<PathBuf> {
+    let folder = kept.join("git");
+    files::make_private_dirs(&folder)?;
+    let name: String =
+        file.file_name().unwrap_or_default().to_string_lossy().chars().take(50).collect();
+    let path = folder.join(format!("{}-{name}", fs::read_dir(&folder)?.count() + 1));
+    let mut copy = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+    let place = Place::of(file)?;
+    if let Ok(target) = rustix::fs::readlinkat(&place.folder, &place.name, Vec::new()) {
+        io::copy(&mut target.as_bytes(), &mut copy)?;
+    } else if file.is_file()
+        && let Some((mut original, _)) = place.open()?
+    {
+        io::copy(&mut original, &mut copy)?;
+    }
+    copy.sync_all()?;
+    File::open(&folder)?.sync_all().map(|()| path)
+}
+
+impl std::fmt::Display for Planted {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Setting(hazard, _) => hazard.fmt(f),
+            Self::File(file) => f.write_str(&printable(&file.to_string_lossy())),
+        }
+    }
 }

@@ -59,7 +59,8 @@ pub fn sharing(tally: &Tally, rule: &Rule) -> Vec<String> {
 }
 
 pub fn withdrawing(tally: &Tally, rule: &Rule) -> Vec<String> {
-    let taken = (tally.changed.count > 0).then(|| format!("take sharing off {}", changed(tally)));
+    let taken = (tally.changed.count > 0)
+        .then(|| format!("take back what agents were given on {}", changed(tally)));
     taken.into_iter().chain(handed_over(tally, rule)).collect()
 }
 

@@ -200,6 +200,9 @@ impl Rule {
     }
 
     fn set_access(&self, entry: &mut Permissions, grants: &Grants) {
+        if self.members.iter().any(|member| entry.access.users.contains_key(&member.uid)) {
+            entry.drop_stray_execute(self.owner.uid);
+        }
         let acl = &mut entry.access;
         // The owner cannot chmod what an agent made, so must never need to.
         let for_owner = match entry.shape {

@@ -37,8 +37,8 @@ pub trait Attendant: Sync {
 
     fn passes_over(&self, _private_folder: &Trail) {}
 
-    /// Whether a change to `entry` must wait.
-    fn holds_back(&self, _entry: &Entry) -> bool {
+    /// Whether a change to `entry`, which was seen with `_found`, must wait.
+    fn holds_back(&self, _entry: &mut Entry, _found: &Permissions) -> bool {
         false
     }
 }
@@ -107,11 +107,11 @@ impl<'a> Sharing<'a> {
         Ok(inside)
     }
 
-    fn mend(&self, local: &mut Local, entry: Entry, verdict: Arc<Verdict>, folder: &Folder) {
+    fn mend(&self, local: &mut Local, mut entry: Entry, verdict: Arc<Verdict>, folder: &Folder) {
         if entry.is_immutable() {
             return local.tally.leave(Exception::Immutable, &entry.trail);
         }
-        if self.attendant.holds_back(&entry) {
+        if self.attendant.holds_back(&mut entry, &verdict.found) {
             return;
         }
         if entry.shape() == Shape::File && entry.stat.stx_nlink > 1 {

@@ -1,6 +1,7 @@
 //! The place of a tree: whether it can be shared, the folders that lead to it, and the second
 //! mount through which agents reach a tree inside a home.
 
+use std::io::ErrorKind;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -21,10 +22,12 @@ use crate::host::files::{self, Perms, Place, if_found};
 const V9FS_MAGIC: u64 = 0x0102_1997;
 
 impl Tree {
-    /// `None` if the folder is not there.
+    /// `None` if the folder is not there, or has been moved and left a link behind.
     pub fn open(&self) -> Result<Option<Folder>> {
-        if_found(Entry::open_top(&self.path))
-            .with_context(|| format!("cannot open {}", self.path.display()))
+        match Entry::open_top(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotADirectory => Ok(None),
+            opened => if_found(opened).with_context(|| format!("cannot open {}", self.shown())),
+        }
     }
 
     pub fn agent_path(&self) -> &Path {

@@ -3,15 +3,17 @@
 //! It lies outside the journals of applies because the healer reads it, and adds to the log,
 //! between them. Apply, undo and the healer take turns by one lock, so none works by a stale rule.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Tree;
-use super::planted::Hazard;
+
 use super::rule::Rule;
 use super::side_log::SideLog;
 use crate::host::files::{self, Perms, if_found};
@@ -40,8 +42,10 @@ pub struct Shared {
     pub rule: Rule,
     /// Folders that we made, outermost first.
     pub made: Vec<PathBuf>,
-    /// What the tree's repositories would run before any agent could write them.
-    pub owners_hazards: Vec<Hazard>,
+    /// When sharing began.
+    pub since: SystemTime,
+    /// Digests of what its repositories would run before then. `None` until the first walk ends.
+    pub owners_hazards: Option<BTreeSet<String>>,
 }
 
 fn stored(tree: &Tree, extension: &str) -> PathBuf {
@@ -65,14 +69,15 @@ fn load(path: &Path) -> Result<Option<Shared>> {
 
 impl Shared {
     /// Starts with an empty side log.
-    pub fn begin(tree: &Tree, rule: &Rule, owners_hazards: Vec<Hazard>, _: &Turn) -> Result<Self> {
+    pub fn begin(tree: &Tree, rule: &Rule, _: &Turn) -> Result<Self> {
         files::replace(&stored(tree, "log"), b"", Perms::root(0o600))?;
         Ok(Self {
             format: FORMAT,
             tree: tree.clone(),
             rule: rule.clone(),
             made: Vec::new(),
-            owners_hazards,
+            since: SystemTime::now(),
+            owners_hazards: None,
         })
     }
 

@@ -132,7 +132,8 @@ proptest! {
     }
 
     #[test]
-    fn strangers_neither_gain_nor_lose(rule in rules(), found in entries(&IDS)) {
+    fn strangers_neither_gain_nor_lose(rule in rules(), mut found in entries(&IDS)) {
+        found.access.users.retain(|uid, _| !AGENTS.contains(uid));
         if let Ok(shared) = rule.shared(&found, Level::Below) {
             let owners_group = rule.owner.shares_group.then_some((7, OWNER));
             for (uid, gid) in [(STRANGER, 7), (7, STRANGER), (7, 7)].into_iter().chain(owners_group) {
@@ -194,6 +195,15 @@ fn what_is_made_in_the_ordinary_way_needs_no_mending() {
             assert_eq!(rights(&made, 7, 7), Acl::from_mode(mode).other & (READ | EXECUTE));
         }
     }
+}
+
+#[test]
+fn a_mask_that_setfacl_opened_makes_nothing_executable() {
+    let rule = rule_of(vec![member(1001, Role::Writes, false)], false);
+    let mut file =
+        rule.shared(&Permissions::plain(Shape::File, OWNER, OWNER, 0o644), Level::Below).unwrap();
+    file.access.mask = Some(ALL);
+    assert_eq!(rule.shared(&file, Level::Below).unwrap().access.mode(), 0o664);
 }
 
 #[test]

@@ -69,6 +69,9 @@ impl Withdrawal {
             }
         }
         left.give_to(uid, gid);
+        if found.access.users.keys().any(|&uid| self.takes_from(uid)) {
+            left.drop_stray_execute(self.heir.0);
+        }
         self.strip(&mut left.access);
         left.default.take_if(|default| self.strip(default) && !default.has_named_entries());
         left
