@@ -159,3 +159,47 @@ pub fn onward(mut response: Response<Incoming>) -> Response<Body> {
     *response.version_mut() = Version::HTTP_11;
     response.map(BodyExt::boxed_unsync)
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::{TcpListener, TcpSocket};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_address_that_refuses_is_passed_over() {
+        let (open, closed) = (TcpListener::bind("127.0.0.1:0").await, TcpSocket::new_v4());
+        let (open, closed) = (open.unwrap(), closed.unwrap());
+        closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+        let (good, bad) = (open.local_addr().unwrap(), closed.local_addr().unwrap());
+
+        assert_eq!(connect(vec![bad, good]).await.unwrap().peer_addr().unwrap(), good);
+        assert!(connect(vec![bad]).await.unwrap_err().to_string().contains("refused"));
+    }
+
+    #[tokio::test]
+    async fn a_connection_is_kept_and_replaced_unnoticed_when_the_server_drops_it() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        // Answers with the connection's number twice, and hangs up on the third request.
+        tokio::spawn(async move {
+            for number in 201.. {
+                let (mut stream, _) = listener.accept().await.unwrap();
+                let answer = format!("HTTP/1.1 {number} OK\r\ncontent-length: 0\r\n\r\n");
+                for answer in [&answer, &answer, ""] {
+                    _ = stream.read(&mut [0; 512]).await;
+                    _ = stream.write_all(answer.as_bytes()).await;
+                }
+            }
+        });
+
+        let upstream = Upstream::default();
+        for number in [201, 201, 202] {
+            let dial =
+                async { Ok(speak_http(connect(vec![address]).await.unwrap()).await.unwrap()) };
+            let request = Request::new(Payload::Repeatable(Bytes::new()));
+            assert_eq!(upstream.send("server", request, dial).await.unwrap().status(), number);
+        }
+    }
+}
