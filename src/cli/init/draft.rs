@@ -1,0 +1,92 @@
+//! Writes what was found into a profile's text, keeping its comments.
+
+use anyhow::Result;
+
+use super::Starter;
+use super::machine::Machine;
+use super::model_server::PORTS;
+use crate::policy::template::fill;
+
+pub fn profile(starter: Option<Starter>, machine: &Machine) -> Result<String> {
+    let base = match starter {
+        Some(starter) => starter.text().to_owned(),
+        None => fill!("init/profile.yaml.j2", machine: machine)?,
+    };
+    let mut text = String::new();
+    if let Some(schema) = machine.schema {
+        text += &format!("# yaml-language-server: $schema={schema}\n");
+    }
+    for section in sections(&base) {
+        text += &match (section.split(':').next(), &machine.owner) {
+            (Some("version"), Some(owner)) => format!("{section}owner: {:?}\n", owner.as_str()),
+            (Some("model"), _) => fill!("init/model.yaml.j2", machine: machine, ports: PORTS)?,
+            (Some("trees"), _) => section + &fill!("init/folders.yaml.j2", machine: machine)?,
+            _ => section,
+        };
+    }
+    Ok(text)
+}
+
+/// Each line that is not indented, with the indented lines under it.
+fn sections(text: &str) -> Vec<String> {
+    let lines: Vec<_> = text.split_inclusive('\n').collect();
+    lines.chunk_by(|_, next| next.starts_with(' ')).map(<[&str]>::concat).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::ValueEnum;
+
+    use super::*;
+    use crate::cli::init::machine::{FoundTool, ProjectFolder};
+    use crate::cli::init::model_server::ModelServer;
+    use crate::profile::{Profile, Source};
+
+    const ODD: &str = r#"it's: "a" #{{ b }} \ é"#;
+
+    fn parse(text: &str) -> Profile {
+        Source { path: None, text: text.into() }.parse().unwrap_or_else(|it| panic!("{it}\n{text}"))
+    }
+
+    fn busy_machine() -> Machine {
+        let server = |port: u16| ModelServer {
+            url: format!("http://[::1]:{port}/v1"),
+            models: [ODD, "other"].map(|it| it.parse().unwrap()).into(),
+            wants_key: false,
+        };
+        Machine {
+            owner: "null".parse().ok(),
+            wsl: true,
+            servers: vec![server(11434), server(1234)],
+            tools: vec![FoundTool { name: "claude", system_wide: false }],
+            folders: vec![ProjectFolder { path: format!("~/{ODD}"), repositories: 2 }],
+            has_notify_send: true,
+            schema: Some("/schema.json"),
+        }
+    }
+
+    #[test]
+    fn what_was_found_is_read_back_as_it_was_from_every_starter() {
+        for starter in Starter::value_variants().iter().copied().map(Some).chain([None]) {
+            let text = profile(starter, &busy_machine()).unwrap();
+            let parsed = parse(&text);
+            assert_eq!(parsed.owner.as_deref(), Some("null"));
+            assert_eq!(parsed.model.url.to_string(), "http://[::1]:11434/v1");
+            assert_eq!(parsed.model.name.as_deref(), Some(ODD));
+            assert_eq!(parsed.trees.len(), 1, "a found folder is only suggested");
+            let shared = parse(&text.replace("#\"~/", "\"~/"));
+            assert!(shared.trees.keys().any(|it| it.as_str() == format!("~/{ODD}")), "{text}");
+        }
+    }
+
+    #[test]
+    fn where_nothing_is_found_a_profile_means_what_it_did() {
+        for &starter in Starter::value_variants() {
+            let text = profile(Some(starter), &Machine::default()).unwrap();
+            assert_eq!(parse(&text), parse(starter.text()));
+        }
+        let text = profile(None, &Machine::default()).unwrap();
+        assert_eq!(parse(&text), parse("version: 1"));
+        assert!(text.lines().all(|line| line.len() <= 80), "{text}");
+    }
+}

@@ -1,0 +1,123 @@
+//! What a first profile should know about this machine. Looking needs no root.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::model_server::{self, ModelServer};
+use crate::host::accounts::{Account, Accounts};
+use crate::host::{command, wsl};
+use crate::profile::{self, OwnerName};
+
+/// Those that work with any OpenAI-style server come first.
+const TOOLS: [&str; 4] = ["cline", "opencode", "codex", "claude"];
+/// Where installers put a tool for one person, which the PATH under sudo leaves out.
+const HOME_BINS: [&str; 4] = [".local/bin", ".npm-global/bin", ".opencode/bin", ".bun/bin"];
+const SCHEMA: &str = "/usr/share/provision/profile.schema.json";
+const MOST_FOLDERS: usize = 5;
+
+#[derive(Default, Serialize)]
+pub struct Machine {
+    /// None if a profile cannot spell the name, which leaves the choice to apply.
+    pub owner: Option<OwnerName>,
+    pub wsl: bool,
+    pub servers: Vec<ModelServer>,
+    pub tools: Vec<FoundTool>,
+    pub folders: Vec<ProjectFolder>,
+    pub has_notify_send: bool,
+    pub schema: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+pub struct FoundTool {
+    pub name: &'static str,
+    pub system_wide: bool,
+}
+
+/// A repository, or a folder of them, directly in the owner's home.
+#[derive(Serialize)]
+pub struct ProjectFolder {
+    pub path: String,
+    pub repositories: usize,
+}
+
+impl Machine {
+    pub fn look() -> Result<Self> {
+        let owner = owner()?;
+        Ok(Self {
+            owner: owner.name.parse().ok(),
+            wsl: wsl::detect().is_some(),
+            servers: model_server::find(),
+            tools: tools(&owner.home),
+            folders: project_folders(&owner.home),
+            has_notify_send: command::is_installed("notify-send"),
+            schema: Some(SCHEMA).filter(|it| Path::new(it).exists()),
+        })
+    }
+}
+
+fn owner() -> Result<Account> {
+    let uid = rustix::process::getuid().as_raw();
+    let pinned = profile::installed().ok().and_then(|it| it.owner);
+    let account = match pinned {
+        Some(name) => Account::named(&name)?,
+        None if uid == 0 => person_behind_root()?,
+        None => None,
+    };
+    account.or(Account::with_uid(uid)?).with_context(|| format!("uid {uid} has no account"))
+}
+
+fn person_behind_root() -> Result<Option<Account>> {
+    if let Some(name) = std::env::var("SUDO_USER").ok().filter(|name| name != "root") {
+        return Account::named(&name);
+    }
+    Ok(match Accounts::read()?.people().collect::<Vec<_>>()[..] {
+        [only] => Some(only.clone()),
+        _ => None,
+    })
+}
+
+/// System-wide ones first, since apply need not install those.
+fn tools(home: &Path) -> Vec<FoundTool> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders: Vec<_> =
+        std::env::split_paths(&path).chain(HOME_BINS.map(|it| home.join(it))).collect();
+    let mut found =
+        Vec::from(TOOLS.map(|name| FoundTool { name, system_wide: command::is_installed(name) }));
+    found.retain(|tool| tool.system_wide || folders.iter().any(|it| it.join(tool.name).is_file()));
+    found.sort_by_key(|tool| !tool.system_wide);
+    found
+}
+
+/// The fullest first.
+fn project_folders(home: &Path) -> Vec<ProjectFolder> {
+    let describe = |folder: PathBuf| {
+        // A name that a profile would trim or refuse is not one to suggest.
+        let path = format!("~/{}", folder.file_name()?.to_str()?);
+        path.parse::<profile::TreePath>().ok().filter(|it| it.as_str() == path)?;
+        let repositories = repositories_in(&folder, 2);
+        (repositories > 0).then_some(ProjectFolder { path, repositories })
+    };
+    let mut folders: Vec<_> = subfolders(home).filter_map(describe).collect();
+    folders.sort_by(|a, b| b.repositories.cmp(&a.repositories).then_with(|| a.path.cmp(&b.path)));
+    folders.truncate(MOST_FOLDERS);
+    folders
+}
+
+fn repositories_in(folder: &Path, levels: u8) -> usize {
+    match (folder.join(".git").exists(), levels) {
+        (true, _) => 1,
+        (false, 0) => 0,
+        (false, _) => subfolders(folder).map(|it| repositories_in(&it, levels - 1)).sum(),
+    }
+}
+
+/// Leaves out links and dot-folders, and reads only the start of a huge folder.
+fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten().take(1000);
+    entries
+        .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
+        .filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."))
+        .map(|it| it.path())
+}
