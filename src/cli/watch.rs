@@ -1,12 +1,83 @@
-//! Not written yet.
+//! What the daily timer runs: an audit whose findings go to the journal and to the owner.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 
-#[derive(clap::Subcommand)]
-pub enum Command {}
+use super::{audit, root, show};
+use crate::audit::{Check, Status};
+use crate::engine::Lock;
+use crate::host::text::printable;
+use crate::profile;
+use crate::render::audit::verdict;
+use crate::run::notify::notify;
 
-pub fn run(command: Command) -> Result<ExitCode> {
-    match command {}
+/// A notification is small, and `provision audit` has the rest.
+const MOST_NAMED: usize = 3;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Audit, and report to the journal and through notify
+    #[command(hide = true)]
+    Watch,
+}
+
+pub fn run(Command::Watch: Command) -> Result<ExitCode> {
+    root::require("try the walls as each agent")?;
+    let outcome = checks_between_applies();
+    let profile = profile::installed()?;
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let report = |news: &str| notify(&profile, &printable(&format!("Audit of {host}: {news}")));
+    let checks = match outcome {
+        Ok(checks) => checks,
+        Err(error) => {
+            let cause = error.to_string();
+            let news = format!("it could not run: {}", cause.lines().next().unwrap_or_default());
+            // The audit's own error is the one to end with.
+            _ = super::exit_status(report(&news).map(|()| ExitCode::SUCCESS));
+            return Err(error);
+        }
+    };
+    show(&journal_lines(&checks))?;
+    if let Some(news) = news(&checks) {
+        report(&news)?;
+    }
+    Ok(audit::exit_code(&checks))
+}
+
+/// Half an apply looks like drift. Taking the lock instead would make the owner's apply fail.
+fn checks_between_applies() -> Result<Vec<Check>> {
+    loop {
+        while Lock::holder().is_some() {
+            std::thread::sleep(Duration::from_secs(1));
+        }
+        let checks = audit::checks(None);
+        if Lock::holder().is_none() {
+            return checks;
+        }
+    }
+}
+
+/// The journal reads a leading `<N>` as the line's priority.
+fn journal_lines(checks: &[Check]) -> String {
+    let line = |check: &Check| {
+        let lead = match check.status {
+            Status::Pass => return None,
+            Status::Unknown => "<4>unknown",
+            Status::Fail => "<3>FAIL",
+        };
+        let text = format!("{lead} {}: {}; fix: {}", check.id, check.detail, check.fix);
+        Some(printable(&text) + "\n")
+    };
+    checks.iter().filter_map(line).collect::<String>() + &verdict(checks) + "\n"
+}
+
+/// None if all is well.
+fn news(checks: &[Check]) -> Option<String> {
+    let worst = checks.iter().map(|check| check.status).max().filter(|it| *it != Status::Pass)?;
+    let ids: Vec<_> = checks.iter().filter(|it| it.status == worst).map(|it| &*it.id).collect();
+    let named = ids[..ids.len().min(MOST_NAMED)].join(", ");
+    let more = if ids.len() > MOST_NAMED { " and more" } else { "" };
+    Some(format!("{} See {named}{more}. For the fixes, run: provision audit", verdict(checks)))
 }

@@ -1,9 +1,16 @@
-//! Not written yet.
+//! The drift watch: a daily audit that reports to the journal and through `notify`.
 
 use anyhow::Result;
 
+use super::template::fill;
 use super::{Context, Desired};
+use crate::resource::Unit;
 
-pub fn want(_: &Context, _: &mut Desired) -> Result<()> {
+pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
+    let why = "Audits once a day, and reports to the journal and through `notify`.";
+    let service = fill!("watch/audit.service", program: cx.program)?;
+    out.unit_file("provision-audit.service", service, why);
+    let timer = Unit::system("provision-audit.timer", "timers.target");
+    out.unit(timer, fill!("watch/audit.timer")?, why);
     Ok(())
 }
