@@ -1,0 +1,2 @@
+# Files that the profile names, such as rules. Each is put beside it, under its own name.
+provision_files: []
