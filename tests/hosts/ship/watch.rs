@@ -1,0 +1,67 @@
+//! The daily audit.
+
+use super::start_model;
+use crate::support::{Host, Outcome, PLAIN};
+
+const NOTIFY: &str = "notify: [sh, -c, 'echo \"$(id -un): $1\" >>/home/dev/notified', notify]\n";
+const START: &str = "systemctl start provision-audit.service";
+
+#[test]
+fn the_watch_reports_drift_and_nothing_else() {
+    let host = Host::applied("full", &format!("{PLAIN}{NOTIFY}"));
+    start_model(&host);
+    host.root("systemctl show -P TimersCalendar provision-audit.timer").ok().says("*-*-* 00:00:00");
+
+    host.root(START).ok();
+    journal_says(&host, "info", "checks pass");
+    host.root("not test -e /home/dev/notified").ok();
+
+    the_timer_reports_drift_and_leaves_it(&host);
+    it_waits_for_an_apply(&host);
+    it_says_when_it_cannot_run(&host);
+
+    host.provision("undo --all --yes").ok();
+    let left = "systemctl list-units --all --no-legend 'provision-audit*'; find /etc /var/lib/systemd -name '*provision-audit*'";
+    assert_eq!(host.root(left).text(), "");
+}
+
+fn journal_says(host: &Host, priority: &str, text: &str) {
+    let read = format!("journalctl -u provision-audit -p {priority}..{priority} -o cat");
+    host.eventually("root", &format!("{read} | grep -F '{text}'"));
+}
+
+fn notified(host: &Host) -> Outcome {
+    host.eventually("dev", "grep . notified; rm notified")
+}
+
+fn the_timer_reports_drift_and_leaves_it(host: &Host) {
+    let soon = "/run/systemd/system/provision-audit.timer.d/soon.conf";
+    host.write(soon, "[Timer]\nOnActiveSec=1ms\nRandomizedDelaySec=0\nAccuracySec=1ms\n");
+    host.root(
+        "chmod 755 /home/dev; systemctl daemon-reload; systemctl restart provision-audit.timer",
+    )
+    .ok();
+    notified(host).says(&format!("dev: Audit of {}:", host.name)).says("failed").says("/home/dev");
+    journal_says(host, "err", "fix: provision apply");
+    host.eventually("root", "systemctl show -P ActiveState provision-audit | grep -x inactive");
+    assert_eq!(host.root("stat -c %a /home/dev").text(), "755");
+    host.root(&format!("rm {soon}; systemctl daemon-reload")).ok();
+}
+
+/// The apply is held at its question, with the drift still there.
+fn it_waits_for_an_apply(host: &Host) {
+    host.user("dev", "tmux new -d 'provision apply'").ok();
+    host.eventually("dev", "tmux capture-pane -p | grep -F y/N");
+    host.root(&format!("{START} --no-block; sleep 1")).ok();
+    host.user("dev", "tmux send-keys y Enter").ok();
+    host.root(&format!("{START}; not test -e /home/dev/notified")).ok();
+}
+
+fn it_says_when_it_cannot_run(host: &Host) {
+    host.root("mv /srv/projects /srv/moved; touch /srv/projects").ok();
+    host.root(START).fails();
+    notified(host).says("it could not run").says("/srv/projects is a file");
+    journal_says(host, "info", "is a file");
+    host.root("rm /srv/projects; mv /srv/moved /srv/projects").ok();
+    host.root(START).ok();
+}
