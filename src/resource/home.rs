@@ -56,11 +56,11 @@ impl Home {
                 .arg(&staged)
                 .run()?;
         }
+        sync_all_in(&staged)?;
         command("chown")
             .args(["-R", "-h", &format!("+{}:+{}", perms.uid, perms.gid)])
             .arg(&staged)
             .run()?;
-        rustix::fs::syncfs(&place.folder)?;
         Ok(place.commit()?)
     }
 
@@ -119,6 +119,14 @@ impl Home {
     fn is_released_by(&self, change: &Transition<Perms>) -> bool {
         change.after.is_none_or(|after| after.uid != self.account.uids[0].first)
     }
+}
+
+fn sync_all_in(path: &Path) -> std::io::Result<()> {
+    let kind = path.symlink_metadata()?.file_type();
+    if kind.is_dir() {
+        path.read_dir()?.try_for_each(|entry| sync_all_in(&entry?.path()))?;
+    }
+    if kind.is_dir() || kind.is_file() { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
 impl Kind for Home {

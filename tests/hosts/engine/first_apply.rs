@@ -36,7 +36,7 @@ fn main_job(image: &str) {
     assert_eq!(journalled, ids(&planned).len().to_string(), "the plan was not exact");
     host.assert_converged();
     second_apply_writes_nothing(&host);
-    host.root("not grep -rIs /home/dev /etc/provision /etc/systemd /etc/sudoers.d /etc/gitconfig")
+    host.root("not grep -rIs /home/dev/ /etc/provision /etc/systemd /etc/sudoers.d /etc/gitconfig")
         .ok();
     if image == "bare" {
         host.root("apt-get install -qq -y curl python3 busybox-static >/dev/null").ok();

@@ -67,6 +67,7 @@ impl Host {
 
     fn testhost_with_input(&self, verb: &str, arguments: &[&str], input: &[u8]) -> Outcome {
         let mut child = Command::new(TESTHOST)
+            .env("TESTHOST_NO_SYNC", "1")
             .args([verb, &self.name])
             .args(arguments)
             .stdin(Stdio::piped())
