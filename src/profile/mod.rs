@@ -131,9 +131,13 @@ pub struct Agent {
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Tool {
+    #[serde(alias = "Cline")]
     Cline,
+    #[serde(alias = "OpenCode", alias = "Opencode")]
     Opencode,
+    #[serde(alias = "Claude", alias = "claude-code")]
     Claude,
+    #[serde(alias = "Codex")]
     Codex,
 }
 

@@ -155,6 +155,16 @@ impl Source {
                 format!("{text}\ncheck its indentation and quotes against: provision init")
             }
         };
+        // Pasting from a web page leaves these, and the parser stumbles only some lines later.
+        for (number, line) in (1..).zip(self.text.lines()) {
+            let code = line.split('#').next().unwrap_or_default();
+            if code.contains('\u{a0}') {
+                return self
+                    .quote(Some(number), "this line holds a no-break space\nretype its spaces");
+            } else if code.starts_with("```") {
+                return self.quote(Some(number), "this is a Markdown fence, not YAML\nremove it");
+            }
+        }
         self.quote(error.location().map(|it| it.line()), &message)
     }
 

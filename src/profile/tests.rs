@@ -116,6 +116,8 @@ fn mistakes_are_refused_with_their_line_and_a_suggestion() {
         ("/srv/café projects", "projects", 10, "start it with /"),
         ("/srv/café projects", "/srv/../etc", 10, "holds .."),
         ("[agent]\n", "[agent]\n  /srv/café projects/:\n", 10, "listed twice"),
+        ("owner: dev", "owner:\u{a0}dev", 2, "no-break space"),
+        ("version: 1", "```yaml\nversion: 1", 1, "Markdown fence"),
         ("    docker", "\tdocker", 7, "tab"),
     ];
     parse(CLEAN).unwrap();
