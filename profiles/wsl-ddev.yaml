@@ -10,15 +10,13 @@ agents:
     commands: [ddev, docker]      # when you type these, they run as the agent
     soft_deny: [auth.json, .env, settings.local.php]
     # A host that takes uploads, such as Docker Hub or GitHub, is also a way out for data.
-    # `provision denied` shows what else was asked for.
+    # `provision denied` shows what else to add, such as the mirror for a project's apt packages.
     allow:
       - registry-1.docker.io      # DDEV's images
       - auth.docker.io
       - production.cloudflare.docker.com
       - production.cloudfront.docker.com
       - docker-images-prod.6aa30f8b08e16409b46e0173d6de2f56.r2.cloudflarestorage.com
-      - deb.debian.org            # packages that DDEV adds to a project's image
-      - packages.sury.org
       - getcomposer.org           # Composer, its index and its archives
       - packagist.org
       - repo.packagist.org

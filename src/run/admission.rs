@@ -9,10 +9,13 @@ use jiff::Timestamp;
 
 use super::messages::{Start, Work};
 use super::record::{self, Live, Place, RUNS, Record};
+use super::worktree::Saved;
 use crate::host::accounts::Account;
 use crate::host::files::real_path;
 use crate::host::view::agent_path;
 use crate::profile::{Name, Profile};
+
+const RUNS_LOOKED_BACK: usize = 100;
 
 pub enum Caller {
     Owner,
@@ -42,8 +45,8 @@ impl Caller {
 pub struct Admitted {
     pub record: Record,
     pub live: Live,
-    /// The git identity of the run whose lock this one shares: any uncommitted changes are its.
-    pub earlier_writer: Option<String>,
+    /// Whose any uncommitted changes are, if not the owner's: the run whose lock this one shares.
+    pub earlier_author: Option<String>,
 }
 
 pub fn admit(mut start: Start, caller: Caller, profile: &Profile) -> Result<Admitted> {
@@ -85,11 +88,20 @@ pub fn admit(mut start: Start, caller: Caller, profile: &Profile) -> Result<Admi
     record.save()?;
     let live = Live::mark(&record.id)?;
     let nearest = writers.into_iter().max_by_key(|run| run.parents.len());
-    Ok(Admitted {
-        record,
-        live,
-        earlier_writer: nearest.and_then(|run| run.topic).map(|it| it.author),
-    })
+    let parents_identity = nearest.and_then(|run| run.topic).map(|it| it.author);
+    let earlier_author = parents_identity.or_else(|| unsure_author(record.place.as_ref()?));
+    Ok(Admitted { record, live, earlier_author })
+}
+
+/// After a run that could not save its work, changes may be its or the owner's. Neither is named.
+fn unsure_author(place: &Place) -> Option<String> {
+    let recent = record::ids().ok()?.into_iter().rev().take(RUNS_LOOKED_BACK);
+    let mut writers =
+        recent.filter_map(|id| Record::load(&id).ok()).filter(|run| run.topic.is_some());
+    let last = writers.find(|run| run.place.as_ref().is_some_and(|it| it.top == place.top))?;
+    let saved =
+        last.leftovers.is_some_and(|it| !matches!(it.saved, Some(Saved::Uncommitted { .. })));
+    (!saved).then(|| format!("Run {} or the owner <unknown@localhost>", last.id))
 }
 
 fn choose_agent(asked: Option<&Name>, caller: &Caller, profile: &Profile) -> Result<Name> {

@@ -1,9 +1,9 @@
 //! Names for topic branches that the push gate will accept.
 
 use anyhow::{Context, Result};
-use globset::Glob;
 use serde::{Deserialize, Serialize};
 
+use crate::git::may_push_branch;
 use crate::profile::{Profile, Push};
 
 /// Never a topic branch, even where the profile lets an agent push it.
@@ -41,8 +41,7 @@ impl Branches {
     pub fn is_topic(&self, branch: &str) -> bool {
         let is_own =
             branch == self.new_name() || self.topic.strip_suffix("-leftovers") == Some(branch);
-        let fits =
-            Glob::new(&self.pattern).is_ok_and(|glob| glob.compile_matcher().is_match(branch));
+        let fits = may_push_branch(&[&self.pattern], branch);
         is_own || fits && self.pattern != "*" && !TRUNKS.contains(&branch)
     }
 }

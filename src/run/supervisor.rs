@@ -65,7 +65,7 @@ fn run(start: Start, caller: Caller, socket: &UnixStream, profile: &Profile) -> 
         News::Stop
     });
     let detach = start.detach;
-    let Admitted { record, live: _live, earlier_writer } =
+    let Admitted { record, live: _live, earlier_author } =
         admission::admit(start, caller, profile)?;
     if !detach {
         let socket = socket.try_clone()?;
@@ -78,7 +78,7 @@ fn run(start: Start, caller: Caller, socket: &UnixStream, profile: &Profile) -> 
     let audience = Audience::new(Log::create(&record.log())?, socket.try_clone()?);
     audience.note(&format!("task: {}", record.work.describe()));
     let mut run = Supervised { record, audience, detach, relaying: Vec::new() };
-    let job = run.job(earlier_writer, profile);
+    let job = run.job(earlier_author, profile);
     let ending = job.and_then(|job| run.see_through(&job, &sender, &news));
     let ending = ending.unwrap_or_else(|error| Ending::NotStarted(format!("{error:#}")));
     run.conclude(ending, profile)
@@ -98,13 +98,13 @@ struct Supervised {
 }
 
 impl Supervised {
-    fn job(&self, earlier_writer: Option<String>, profile: &Profile) -> Result<Job> {
+    fn job(&self, earlier_author: Option<String>, profile: &Profile) -> Result<Job> {
         let Record { id, work, place, .. } = &self.record;
         let topic = match place {
             Some(place) if place.writes && place.is_repository => Some(TopicRequest {
                 repository: place.top.clone(),
                 branches: Branches::new(profile, &work.describe(), id)?,
-                earlier_author: earlier_writer.map_or_else(|| owners_identity(profile), Ok)?,
+                earlier_author: earlier_author.map_or_else(|| owners_identity(profile), Ok)?,
             }),
             _ => None,
         };

@@ -105,8 +105,26 @@ fn a_handoff_ends_the_run_as_blocked(host: &Host) {
 
 fn the_summary_shows_what_was_refused(host: &Host) {
     host.testhost("lan", &[]).ok();
-    let script = "! curl -s --noproxy '*' http://10.77.0.2:81
-                  ! git push git@127.0.0.1:team/app.git HEAD:main";
-    run(host, AGENT, script).ok().says("firewall: 10.77.0.2:81").says("gate:");
-    run(host, AGENT, "true").ok().says("refused nothing");
+    in_app(host, "git remote add origin git@localhost:team/ssh.git").ok();
+    let script = "curl -s --noproxy '*' http://10.77.0.2:81 || git push origin HEAD:main";
+    run(host, AGENT, script).fails().says("firewall: TCP to 10.77.0.2:81").says("gate:");
+    run(host, AGENT, "git push origin HEAD").ok().says("refused nothing");
+    in_app(host, "git ls-remote origin").ok().says("refs/heads/agent/").never_says("heads/main");
+}
+
+pub fn a_power_cut_and_an_undo_lose_no_work(host: &Host) {
+    let start = |file: &str| {
+        run(host, "--agent agent --detach", &format!("echo x >{file}; sleep 600")).ok();
+        host.eventually("dev", &format!("test -s {APP}/{file}"));
+    };
+    start("early");
+    host.reboot();
+    assert_eq!(last_run(host)["state"], "interrupted");
+    start("work");
+    in_app(host, "git log --format=%an -- early").ok().says("or the owner");
+
+    host.root("provision undo --all --yes").ok();
+    in_app(host, "cat work").ok();
+    host.root("pgrep sleep").exits(1);
+    host.root("ls /var/log/provision-runs/*/log").ok();
 }

@@ -139,9 +139,11 @@ fn limits_are_set_and_those_not_enforced_are_named(host: &Host) {
     run(host, "--agent helper", "true").ok().never_says("not enforced");
 }
 
-/// Real cron would cost a minute's wait, so this is what it gives: no terminal, session or PATH.
 fn it_runs_from_cron(host: &Host) {
-    let job = format!("/usr/local/bin/provision run {AGENT} {APP} -- id -un");
-    let cron = format!("systemd-run -q --wait --pipe --uid dev env -i PATH=/usr/bin:/bin {job}");
-    assert_eq!(host.root(&cron).text(), "agent");
+    let job =
+        format!("@reboot /usr/local/bin/provision run {AGENT} {APP} -- id -un >ran; touch over");
+    host.user("dev", &format!("echo '{job}' | crontab -")).ok();
+    // Without this mark, cron takes its next start for a boot.
+    host.root("rm /run/crond.reboot; systemctl restart cron").ok();
+    assert_eq!(host.eventually("dev", "rm over; crontab -r; cat ran").text(), "agent");
 }

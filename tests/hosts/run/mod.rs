@@ -57,16 +57,19 @@ agents:
   reader: {}
 trees:
   /srv/projects: { write: [agent, helper], read: [reader] }
-push: { remotes: ['git@127.0.0.1:team/'] }
+push: { remotes: ['git@localhost:team/'] }
 notify: [sh, -c, 'echo \"$(id -un): $1\" >>/home/dev/notified', notify]
 ";
 
 /// One host for everything that needs no real tool.
 #[test]
 fn the_launcher_keeps_its_promises() {
-    let host = Host::boot("full");
+    let host = Host::boot("git");
+    host.root(include_str!("../git/upstreams.sh")).ok();
+    host.user("dev", "ssh -o StrictHostKeyChecking=accept-new git@localhost true").ok();
     host.write("/home/dev/style.md", "Indent with tabs.\n");
     host.apply(PROFILE).ok();
+    host.root("cat /home/push/.ssh/id_ed25519.pub >>/var/git/.ssh/authorized_keys").ok();
     start_model(&host);
     // From here on the owner has only what provision granted.
     host.root("mv /etc/sudoers.d/dev /root/dev-sudoers").ok();
@@ -74,4 +77,6 @@ fn the_launcher_keeps_its_promises() {
         new_app(&host);
         claim(&host);
     }
+    new_app(&host);
+    endings::a_power_cut_and_an_undo_lose_no_work(&host);
 }

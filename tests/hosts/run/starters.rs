@@ -1,26 +1,37 @@
-//! The three starters, as shipped, one after another on one host.
+//! The three starters, as shipped.
 
 use super::tools::boot_with_tools;
-use super::{APP, commands, in_app, new_app};
+use super::{APP, commands, in_app, new_app, run};
 use crate::support::Host;
 
 #[test]
-fn each_starter_works() {
+fn cline_server_and_team_work() {
     let host = boot_with_tools();
-    let shell_files = || host.root("cat /etc/bash.bashrc /etc/zsh/zshenv").text();
-    let before = shell_files();
-
     switch_to(&host, include_str!("../../../profiles/cline-server.yaml"));
     in_app(&host, "provision run . 'RUN{touch made}'").ok().says("(Cline Agent)");
     host.eventually("root", "journalctl -t provision | grep 'is done'");
 
+    switch_to(&host, include_str!("../../../profiles/team.yaml"));
+    the_team_has_only_its_own_rights(&host);
+}
+
+/// WSL is simulated by its kernel's name and its interop folder.
+#[test]
+fn wsl_ddev_works() {
+    let host = boot_with_tools();
+    host.write("/run/osrelease", "6.6.87.2-microsoft-standard-WSL2\n");
+    host.root("mount --bind /run/osrelease /proc/sys/kernel/osrelease; mkdir -m 777 /run/WSL").ok();
+    let shell_files = || host.root("cat /etc/bash.bashrc /etc/zsh/zshenv").text();
+    let before = shell_files();
+
     switch_to(&host, include_str!("../../../profiles/wsl-ddev.yaml"));
     in_app(&host, "provision run . 'RUN{docker info >made}'; grep rootless made").ok();
+    run(&host, "", "grep Seccomp: /proc/self/status").ok().says("Seccomp: 2");
     commands::check(&host);
 
-    switch_to(&host, include_str!("../../../profiles/team.yaml"));
+    host.provision("undo --all --yes").ok();
     assert_eq!(shell_files(), before);
-    the_team_has_only_its_own_rights(&host);
+    assert_eq!(host.user("dev", "command -v docker").text(), "/usr/bin/docker");
 }
 
 fn switch_to(host: &Host, starter: &str) {
