@@ -71,7 +71,8 @@ pub fn staged(git: &Path, scanner: &Scanner, paths: &[PathBuf]) -> Result<Vec<Fi
         output_of(&mut diff)
     });
     let mut findings = Vec::new();
-    for mut change in parse(&raw?)? {
+    for mut change in parse(&raw.context("cannot list what is staged; is this a git work tree?")?)?
+    {
         if !change.path.contains(['\n', '\r']) {
             change.earlier.push(format!("MERGE_HEAD:{}", change.path));
         }

@@ -53,19 +53,39 @@ pub fn is_cut_short(body: &[u8]) -> bool {
 
 /// `authority` is `user:password@host`.
 pub fn is_password(authority: &[u8], password: &[u8]) -> bool {
-    let authority = String::from_utf8_lossy(authority).to_lowercase();
-    let password = String::from_utf8_lossy(password).to_lowercase();
+    let (Ok(authority), Ok(typed)) = (str::from_utf8(authority), str::from_utf8(password)) else {
+        return true;
+    };
+    let authority = authority.to_lowercase();
     let user = authority.split(':').next().unwrap_or_default();
     let host = authority.rsplit('@').next().unwrap_or_default();
-    let is_template = password.starts_with(['$', '%', '(', '[', '*', '.'])
-        || ["{", "%s", "$(", "***", "xxxx"].iter().any(|mark| password.contains(mark))
-        || authority.contains('\u{fffd}');
-    let letters: String = password.chars().filter(char::is_ascii_alphabetic).collect();
-    let is_words = password.len() - letters.len() <= 4 && is_made_of(&letters, user);
+    let is_template = typed.starts_with(['$', '(', '[', '*', '.'])
+        || ["{", "%s", "%(", "$(", "***", "xxxx"].iter().any(|mark| typed.contains(mark))
+        || (typed.starts_with('%') && typed.ends_with('%'));
+    let is_list_of_hosts =
+        typed.split_once(',').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+
+    // An escape is one character, and its digits say nothing about the password.
+    let mut parts = typed.split('%');
+    let first = parts.next().unwrap_or_default().to_owned();
+    let password = parts.fold(first, |all, part| all + "%" + part.get(2..).unwrap_or(part));
+    let lower = password.to_lowercase();
+    let letters: String = lower.chars().filter(char::is_ascii_alphabetic).collect();
+    let has_digit = password.bytes().any(|byte| byte.is_ascii_digit());
+    let names_itself = ["key", "password", "secret", "token"].iter().any(|it| lower.ends_with(it));
+    let is_words = (names_itself && !has_digit)
+        || (lower.len() - letters.len() <= 4 && is_made_of(&letters, user));
     // Anyone who can reach a developer's own database has its password too.
     let is_local = !host.contains('.') || host == "127.0.0.1" || is_reserved(host);
-    let is_strong = password.len() >= 10 && password.bytes().any(|byte| byte.is_ascii_digit());
-    is_template || is_words || password == user || password.len() < 6 || (is_local && !is_strong)
+    let shortest = match (is_local, has_digit) {
+        (false, true) => 6,
+        (false, false) if password != lower => 8,
+        (true, true) => 10,
+        (false, false) => 12,
+        (true, false) => 20,
+    };
+    let is_public = lower == user || user == "anonymous" || lower.ends_with("anoncvs");
+    is_template || is_list_of_hosts || is_words || is_public || password.len() < shortest
 }
 
 fn is_made_of(letters: &str, user: &str) -> bool {
@@ -79,5 +99,6 @@ fn is_made_of(letters: &str, user: &str) -> bool {
 }
 
 fn is_reserved(host: &str) -> bool {
-    host.split('.').any(|label| ["example", "invalid", "localhost"].contains(&label))
+    host.ends_with(".test")
+        || host.split('.').any(|label| ["example", "invalid", "localhost"].contains(&label))
 }

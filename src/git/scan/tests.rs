@@ -1,13 +1,18 @@
 //! Every secret here is made at run time, so that this file passes its own scan.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::*;
+
+static PART: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{(\w+) (\d+)\}").unwrap());
 
 /// Fills the `{alphabet length}` parts of an example with characters drawn from `seed`.
 fn fill(example: &str, seed: u8) -> String {
     let mut random = blake3::Hasher::new().update(&[seed]).finalize_xof();
     let alnum = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-    let part = regex::Regex::new(r"\{(\w+) (\d+)\}").unwrap();
-    let filled = part.replace_all(example, |part: &regex::Captures| {
+    let filled = PART.replace_all(example, |part: &regex::Captures| {
         let alphabet = match &part[1] {
             "digit" => alnum[..10].into(),
             "hex" => alnum[..16].to_lowercase(),
@@ -58,6 +63,7 @@ fn found(text: impl AsRef<[u8]>) -> Vec<(usize, &'static str)> {
 
 #[test]
 fn each_rule_finds_its_example_wherever_it_stands_and_never_shows_it() {
+    let length = Regex::new(r" \d+\}").unwrap();
     for rule in &RULES.all {
         for seed in 0..40 {
             let secret = fill(rule.example, seed);
@@ -72,7 +78,7 @@ fn each_rule_finds_its_example_wherever_it_stands_and_never_shows_it() {
             }
             assert!(!redacted(&secret).contains(secret.trim_end()), "{secret}");
         }
-        let short = regex::Regex::new(r" \d+\}").unwrap().replace_all(rule.example, " 2}");
+        let short = length.replace_all(rule.example, " 2}");
         assert_eq!(found(fill(&short, 0)), [], "{short}");
     }
 }
@@ -121,6 +127,9 @@ fn stand_ins_and_look_alikes_pass() {
         "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7...\n",
         "postgres://user:password@db.corp.net/app postgres://app:app@db.corp.net",
         "https://ci:${TOKEN}@git.corp.net https://u:%s@git.corp.net https://u:YOUR_API_TOKEN@git.corp.net",
+        "http://Aladdin:opensesame@y.ep https://user:he%2F%2Fo@a.com https://a.com:123,b:cd@e.com",
+        "sms://accountSid:authToken@api.corp.net sms://CLIENT_ID:CLIENT_SECRET@api.corp.net",
+        "X-Amz-Credential=AKIA2222333344445555%2F20260101",
         "amqp://worker:hunter22@localhost https://host.net:8080/a@b",
         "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 task-0123456789abcdef0123456789abcdef",
     ] {
