@@ -19,7 +19,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
         return vec![Check::unknown("git.hooks", "git is not installed", "provision apply")];
     }
     let settings = policy::git::settings(cx);
-    [vec![hooks(cx)], guarded(cx, &settings)].concat()
+    [vec![hooks(cx), safe_directories(cx, &settings)], guarded(cx, &settings)].concat()
 }
 
 /// An included file, or the owner's own config, can override the machine's hooksPath.
@@ -50,6 +50,37 @@ fn hooks(cx: &Context) -> Check {
             )
         },
         _ => Check::fail("git.hooks", format!("the hooksPath in {file} turns the scan off"), fix),
+    }
+}
+
+/// Git's own check of ownership is what protects programs that call /usr/bin/git, and other folders.
+fn safe_directories(cx: &Context, settings: &Settings) -> Check {
+    let id = "git.safe-directory";
+    let mut listed = String::new();
+    for account in cx.facts.accounts.user("root").into_iter().chain([&cx.owner]) {
+        let mut git = command("git");
+        git.args(["config", "--show-origin", "--get-all", "safe.directory"]).as_account(account);
+        // It fails when there are none, and the check of the hooks reports a broken config.
+        listed += &git.run().unwrap_or_default();
+    }
+    let opens_trees = |value: &str| match value.strip_suffix('*') {
+        Some(above) => {
+            settings.shares(above.as_ref())
+                || settings.trees.iter().any(|tree| tree.starts_with(above))
+        }
+        None => settings.shares(value.as_ref()),
+    };
+    match listed
+        .lines()
+        .filter_map(|line| line.split_once('\t'))
+        .find(|(_, value)| opens_trees(value))
+    {
+        None => Check::pass(id, "no git config of yours or root's trusts what an agent owns"),
+        Some((origin, value)) => {
+            let file = origin.trim_start_matches("file:");
+            let detail = format!("safe.directory = {value} in {file} trusts what an agent owns");
+            Check::fail(id, detail, "remove it; the guard lets your git into shared repositories")
+        }
     }
 }
 

@@ -140,9 +140,7 @@ fn trust(folder: &Path, yes: bool, revoke: bool) -> Result<()> {
     }
     show(&reviews.iter().map(Review::describe).collect::<String>())?;
     if !yes && std::io::stdin().is_terminal() {
-        tell("Let your git run these? [y/N]");
-        let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
-        ensure!(["y", "yes"].contains(&&*answer.trim().to_lowercase()), "nothing was accepted");
+        ensure!(super::converge::ask("Let your git run these?")?, "nothing was accepted");
     }
     reviews.into_iter().try_for_each(Review::accept)?;
     show("Accepted. Your git stops again if any of it changes.\n")

@@ -80,6 +80,18 @@ impl Mirror {
         Ok(())
     }
 
+    /// Takes in what upstream has just accepted, so that the next sync need not fetch it back.
+    pub fn adopt(&self, scratch: &Path, refspecs: &[String]) -> Result<()> {
+        let _lock = self.lock()?;
+        let mut git = self.git_with(scratch);
+        git.args([
+            "push",
+            "--quiet",
+            "--receive-pack=git -c core.hooksPath=/dev/null -c receive.autoGC=false receive-pack",
+        ]);
+        output_of(git.arg(&self.folder).args(refspecs)).map(drop)
+    }
+
     fn lock(&self) -> Result<File> {
         let path = self.folder.with_extension("lock");
         let lock = File::create(&path).and_then(|file| file.lock().map(|()| file));

@@ -117,6 +117,11 @@ fn forward(push: &Push, updates: &[Update]) -> Result<Vec<Option<String>>> {
         ));
         None
     };
+    if reply.succeeded {
+        // It only saves time: the next sync would bring the same.
+        _ = Mirror::of(&push.url)
+            .adopt(&push.scratch, &updates.iter().map(refspec).collect::<Vec<_>>());
+    }
     Ok(updates.iter().map(outcome).collect())
 }
 

@@ -5,6 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
+
 use crate::git::settings::Settings;
 
 /// The options before the subcommand that take the next argument as their value.
@@ -106,8 +109,33 @@ impl Invocation {
 
     /// Where the config and hooks most likely are.
     pub fn likely_common_dir(&self) -> Option<PathBuf> {
-        let git_dir = pointed_at(self.nearest_git()?);
-        Some(git_dir.join(read_small(&git_dir.join("commondir")).unwrap_or_default().trim_end()))
+        Some(common_dir_of(&pointed_at(self.nearest_git()?)))
+    }
+
+    /// Whether a config could be reached through a link such as /proc/self/cwd. Git reads its config
+    /// both before and after it moves to the top folder, so it would then read two, and show us one.
+    pub fn has_shifting_config(&self) -> bool {
+        let shifts = |path: &PathBuf| {
+            let opened =
+                openat2(CWD, path, OFlags::PATH, Mode::empty(), ResolveFlags::NO_MAGICLINKS);
+            opened.err() == Some(Errno::LOOP)
+        };
+        let folder = self.folder.canonicalize().unwrap_or_default();
+        folder
+            .ancestors()
+            .map(|it| it.join(".git"))
+            .filter(|git| git.symlink_metadata().is_ok())
+            .any(|git| {
+                let dir = pointed_at(git.clone());
+                [
+                    git,
+                    dir.join("commondir"),
+                    dir.join("config.worktree"),
+                    common_dir_of(&dir).join("config"),
+                ]
+                .iter()
+                .any(shifts)
+            })
     }
 
     /// Whether `git_dir` is simply that of a folder above, as with a home that is a repository.
@@ -132,10 +160,18 @@ impl Invocation {
     }
 }
 
+fn common_dir_of(git_dir: &Path) -> PathBuf {
+    git_dir.join(
+        read_small(&git_dir.join("commondir")).unwrap_or_default().trim_end_matches(['\n', '\r']),
+    )
+}
+
 /// The folder that a `.git` file names, or else `git` itself.
 fn pointed_at(git: PathBuf) -> PathBuf {
     let pointer = read_small(&git).unwrap_or_default();
-    pointer.strip_prefix("gitdir: ").map_or(git.clone(), |path| git.with_file_name(path.trim_end()))
+    pointer
+        .strip_prefix("gitdir: ")
+        .map_or(git.clone(), |path| git.with_file_name(path.trim_end_matches(['\n', '\r'])))
 }
 
 /// Anyone may have made these files, even in /tmp, so they could be pipes or endless.

@@ -57,6 +57,11 @@ fn vet(invocation: &Invocation, settings: &Settings) -> Result<Option<Repository
         "this user's git does not run in a shared tree, where an agent could make it run anything\n  \
          use git there as the agent instead: provision shell"
     );
+    ensure!(
+        role == Role::Agent || !invocation.has_shifting_config(),
+        "git is stopped here: this shared repository's config lies behind a link into /proc\n  \
+         look at .git with `ls -l`, and remove the link"
+    );
     let real = shim::real_git();
     let found = Repository::find(|| {
         let mut git = Command::new(&real);

@@ -24,6 +24,8 @@ pub const EXEC_PATH: &str = "/usr/local/lib/provision/git-core";
 pub const NAMES: &[&str] = &["git", "git-receive-pack", "git-upload-pack"];
 /// `PID:GIT_DIR` of the git that was last checked. Its own children need no second check.
 const CHECKED: &str = "PROVISION_GIT_CHECKED";
+/// The pid of a git whose hooks need no second check, since it checks nothing out.
+const HOOKS_VETTED: &str = "PROVISION_HOOKS_VETTED";
 /// `WORK_TREE:PATH` of the hooksPath that we overrode. It saves each hook from asking git.
 const HOOKS_PATH: &str = "PROVISION_HOOKS_PATH";
 
@@ -67,6 +69,15 @@ fn prepare(git: &mut Command, invocation: &Invocation, settings: &Settings) -> R
             // An included file, unlike the config itself, can change with a checkout.
             git.env(CHECKED, tagged(process::id().to_string(), &repository.git_dir));
         }
+    }
+    // From another folder, a link through /proc/self/cwd would show us a different hook.
+    let is_at_top = |it: &Repository| {
+        invocation.locating.is_empty() && env::current_dir().is_ok_and(|here| here == it.top())
+    };
+    if matches!(subcommand, "add" | "commit" | "push" | "status")
+        && shared.as_ref().is_some_and(is_at_top)
+    {
+        git.env(HOOKS_VETTED, process::id().to_string());
     }
     // Hook managers ask these where to install, and must get the true answer.
     if !matches!(subcommand, "config" | "rev-parse" | "lfs") {

@@ -81,6 +81,7 @@ fn check_guard(image: &str) -> Host {
     every_way_into_a_repository_is_guarded(&host);
     a_change_stops_git_again(&host);
     what_a_checkout_brings_in_is_guarded(&host);
+    odd_layouts_hide_nothing(&host);
     others_are_never_trusted(&host);
     git_is_unchanged_elsewhere(&host);
     host
@@ -192,6 +193,26 @@ fn what_a_checkout_brings_in_is_guarded(host: &Host) {
     stopped(host, run("dev", "git checkout link")).says("late/nested");
 }
 
+fn odd_layouts_hide_nothing(host: &Host) {
+    let run = |user: &str, script: &str| within(host, user, "/srv/projects/odd/sub", script);
+    within(host, "dev", "/srv/projects", "fresh odd; mkdir sub").ok();
+    run("agent", "script ../hook 'marker x'; ln -s /proc/self/cwd/hook ../.git/hooks/pre-commit")
+        .ok();
+    stopped(host, run("dev", "git commit --allow-empty -m x"));
+    run(
+        "agent",
+        "rm ../.git/hooks/pre-commit; cp ../.git/config .; mv ../.git/config ..
+         git config -f config alias.st '!marker x'; ln -s /proc/self/cwd/config ../.git/config",
+    )
+    .ok();
+    run("dev", "git st").fails().says("link into /proc");
+    run(
+        "dev",
+        &format!("test ! -e /tmp/ran-dev; /usr/bin/git st; {RAN}; cd /; rm -rf /srv/projects/odd"),
+    )
+    .ok();
+}
+
 fn others_are_never_trusted(host: &Host) {
     let run = |user: &str, script: &str| within(host, user, "/srv/projects/planted-0", script);
     run("dev", "sudo git status").exits(128).says("provision shell");
@@ -224,7 +245,11 @@ fn the_audit_lists_stopped_repositories(host: &Host) {
         checks.filter_map(|check| check["id"].as_str()?.strip_prefix("git.guard:/srv/projects/"));
     assert_eq!(stopped.collect::<Vec<_>>(), ["late/nested", "planted-1"]);
     host.root("test ! -e /tmp/ran-root; test ! -e /tmp/ran-dev").ok();
-    host.user("dev", "provision trust /srv/projects").ok();
+    host.user("dev", "provision trust /srv/projects; git config --global safe.directory '*'").ok();
     let audit = host.provision("audit --json");
-    audit.says("nothing unaccepted would run").says("commits are scanned").never_says("git.guard:");
+    audit
+        .says("nothing unaccepted would run")
+        .says("commits are scanned")
+        .never_says("git.guard:")
+        .says("safe.directory = * in /home/dev/.gitconfig");
 }

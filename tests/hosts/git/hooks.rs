@@ -143,6 +143,7 @@ fn own_hooks_get_their_arguments_and_input(host: &Host) {
     dev(r#"script .git/hooks/post-commit 'echo once >>.git/ran; "$(git config --system core.hooksPath)/post-commit"'
            commit a; cat .git/ran; rm .git/hooks/post-commit"#)
     .ok()
+    .says("once")
     .never_says("once once");
 }
 
@@ -153,9 +154,12 @@ fn lfs_still_uploads(host: &Host) {
         "/tmp",
         "git init -q --bare lfs.git; fresh lfs; git lfs track '*.bin'; git add .; commit a.bin
          git remote add origin file:///tmp/lfs.git; git push -q origin main
-         cmp a.bin $(find ../lfs.git/lfs/objects -type f)",
+         cmp a.bin $(find ../lfs.git/lfs/objects -type f)
+         script .git/hooks/pre-push 'echo own push: $(wc -l)'; commit b.bin; git push -q origin main
+         test $(find ../lfs.git/lfs/objects -type f | wc -l) = 2",
     )
-    .ok();
+    .ok()
+    .says("own push: 1");
 }
 
 fn husky_runs_beside_the_scan(host: &Host) {
