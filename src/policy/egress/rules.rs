@@ -22,6 +22,7 @@ pub fn ruleset(cx: &Context) -> Result<String> {
     let routes = gateway::routes(cx);
     let model = &routes.model_addresses;
     let ports = model.iter().map(|address| address.port());
+    let gateway_ports = [routes.model_port, routes.proxy_port, routes.redirect_port];
     fill!("walls/firewall.nft.j2",
         table: table::name(),
         agents: cx.agents.iter().map(agent).collect::<Vec<_>>(),
@@ -29,8 +30,9 @@ pub fn ruleset(cx: &Context) -> Result<String> {
         all_marks: cx.agents.iter().flat_map(marks).collect::<Vec<_>>(),
         wsl: cx.facts.wsl.is_some(),
         model_port: routes.model_port,
+        redirect_port: routes.redirect_port,
         proxy_port: routes.proxy_port,
-        served_ports: ports.chain([routes.model_port, routes.proxy_port]).collect::<BTreeSet<_>>(),
+        served_ports: ports.chain(gateway_ports).collect::<BTreeSet<_>>(),
         log_group: wall::log_group(),
         probe_priority: format!("{:x}:{:x}", PROBE_PRIORITY >> 16, PROBE_PRIORITY & 0xffff),
     )

@@ -84,6 +84,7 @@ fn no_agent_process_starts_without_it(host: &Host) {
     host.reboot();
     host.root(manager).fails();
     host.user("dev", shell).fails().says("the firewall is not loaded");
+    host.user("agent", "true").fails().says("the firewall is not loaded");
     host.provision("apply --yes").ok();
     host.root(manager).ok();
 }

@@ -121,8 +121,9 @@ fn the_windows_side_serves_the_model_and_nothing_else(host: &Host) {
         host.user("agent", &format!("curl -sSf {agents_url}/models")).ok().says("served");
     };
     // With NAT it is the default route, and the agent's tool is pointed at the gateway's port.
-    let port =
-        host.root("grep -oP 'redirect to :\\K\\d+' /etc/provision/firewall.nft | head -1").text();
+    let port = host
+        .root("grep -oP 'daddr ::1 tcp dport . \\K\\d+' /etc/provision/firewall.nft | head -1")
+        .text();
     ask_model("http://host.wsl.internal:7002/v1", &format!("http://127.0.0.1:{port}/v1"));
     is_kept_from(host, "agent", OUTSIDE);
 
