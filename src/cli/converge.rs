@@ -6,16 +6,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::{show, show_json, tell};
 use crate::engine::{self, Change, Ledger, Progress, Purpose};
 use crate::host::accounts::{Accounts, IdRange};
 use crate::host::processes;
-use crate::host::text::count;
+use crate::host::text::{count, printable};
 use crate::render::plan::View;
 use crate::render::style::{DIM, GREEN, YELLOW, paint, wrap};
-use crate::resource::{Reload, Unit};
+use crate::resource::{Reload, Resource, Unit};
+
+/// After more lines than this, the summary is out of sight when the question comes.
+const SCREENFUL: usize = 60;
 
 #[derive(Args)]
 pub struct Consent {
@@ -40,9 +44,10 @@ pub fn converge(
     still_true: impl FnOnce() -> Result<()>,
 ) -> Result<bool> {
     let plan = view.plan;
+    let diff = view.text()?;
     match (consent.json, consent.yes) {
-        (false, _) => show(&view.text()?)?,
-        (true, false) => tell(&view.text()?),
+        (false, _) => show(&diff)?,
+        (true, false) => tell(&diff),
         (true, true) => {}
     }
     let is_undo = matches!(purpose, Purpose::Undo { .. });
@@ -51,6 +56,13 @@ pub fn converge(
             std::io::stdin().is_terminal(),
             "there is no terminal to ask on, so nothing was changed\nto go ahead without asking, add --yes"
         );
+        if diff.lines().count() > SCREENFUL {
+            tell(&format!(
+                "\n{}\n{}",
+                paint(DIM, "The full diff is above. In short:"),
+                view.summary()?
+            ));
+        }
         if !ask(&format!("\nMake {}?", count(plan.changes.len(), "change")))? {
             bail!("not confirmed, so nothing was changed");
         }
@@ -58,8 +70,9 @@ pub fn converge(
     }
     if !plan.is_empty() || is_undo || ledger.interrupted().is_some() {
         let mut terminal = Terminal::new(view, consent)?;
-        engine::execute(plan, purpose, ledger, &mut terminal)
-            .map_err(|error| way_forward(&error, is_undo))?;
+        let executed = engine::execute(plan, purpose, ledger, &mut terminal);
+        terminal.bar.finish_and_clear();
+        executed.map_err(|error| way_forward(&error, is_undo))?;
         tell(&paint(GREEN, format!("Done: {}.", count(plan.changes.len(), "change"))));
     }
     if consent.json {
@@ -88,6 +101,8 @@ fn way_forward(error: &anyhow::Error, is_undo: bool) -> anyhow::Error {
 
 struct Terminal {
     stop: Arc<AtomicBool>,
+    /// On a terminal, each step replaces the last. A log gets them all.
+    bar: ProgressBar,
     done: usize,
     total: usize,
     /// Restarts that would cut off an agent's work, and that nobody agreed to.
@@ -114,7 +129,9 @@ impl Terminal {
         for signal in [SIGINT, SIGTERM, SIGHUP] {
             signal_hook::flag::register(signal, Arc::clone(&stop))?;
         }
-        Ok(Self { stop, done: 0, total: view.plan.changes.len(), put_off })
+        let style = ProgressStyle::with_template("{wide_msg:.dim}")?;
+        let bar = ProgressBar::no_length().with_style(style);
+        Ok(Self { stop, bar, done: 0, total: view.plan.changes.len(), put_off })
     }
 }
 
@@ -129,11 +146,18 @@ fn agent_at_work(unit: &Unit) -> Result<Option<&String>> {
 impl Progress for Terminal {
     fn begins(&mut self, change: &Change) {
         self.done += 1;
-        tell(&paint(DIM, format!("[{}/{}] {}", self.done, self.total, change.id())));
+        let line = format!("[{}/{}] {}", self.done, self.total, printable(&change.id()));
+        if self.bar.is_hidden() {
+            tell(&line);
+        }
+        // A tree draws a bar of its own.
+        let is_tree = matches!(change.want.resource, Resource::Tree(_));
+        self.bar.set_message(if is_tree { String::new() } else { line });
+        self.bar.force_draw();
     }
 
     fn says(&mut self, message: &str) {
-        tell(&wrap(YELLOW, "  * ", message));
+        self.bar.suspend(|| tell(&wrap(YELLOW, "  * ", message)));
     }
 
     fn should_stop(&self) -> bool {

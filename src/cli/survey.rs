@@ -8,7 +8,7 @@ use crate::engine::{Ledger, Note, Plan, Purpose, Reading};
 use crate::host::facts::Facts;
 use crate::host::systemd::Init;
 use crate::policy::{self, Context, Desired, History};
-use crate::profile::Source;
+use crate::profile::{INSTALLED, Source};
 use crate::render::plan::View;
 use crate::render::style::{YELLOW, wrap};
 use crate::resource::{Reload, Unit};
@@ -69,11 +69,17 @@ impl Survey {
     }
 
     pub fn view<'a>(&self, plan: &'a Plan) -> Result<View<'a>> {
-        view(
-            format!("Plan for {}, from {}", self.cx.owner.name, self.cx.source.name()),
-            plan,
-            &self.cx.facts,
-        )
+        let title = format!("Plan for {}, from {}", self.cx.owner.name, self.cx.source.name());
+        let mut view = view(title, plan, &self.cx.facts)?;
+        // Mending drift changes nobody's powers.
+        if plan
+            .changes
+            .iter()
+            .any(|it| it.want.resource.path().is_some_and(|path| path == Path::new(INSTALLED)))
+        {
+            view.outcome = self.cx.outcome();
+        }
+        Ok(view)
     }
 }
 
@@ -89,7 +95,7 @@ pub fn view<'a>(title: String, plan: &'a Plan, facts: &Facts) -> Result<View<'a>
         }
     }
     let features = policy::FEATURES.iter().map(|it| (it.name, it.headline)).collect();
-    Ok(View { plan, title, features, reloads })
+    Ok(View { plan, title, features, outcome: Vec::new(), reloads })
 }
 
 /// Says so if the last run did not end, unless that is because it is going on now.

@@ -11,6 +11,7 @@ mod homes;
 mod ids;
 mod install;
 pub mod launcher;
+mod outcome;
 mod packages;
 mod paths;
 mod readers;

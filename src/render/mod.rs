@@ -4,3 +4,4 @@ pub mod audit;
 mod diff;
 pub mod plan;
 pub mod style;
+mod summary;

@@ -6,7 +6,6 @@ use serde_json::json;
 use super::diff::{Shown, title};
 use super::style::{BOLD, DIM, PLAIN, YELLOW, paint, wrap};
 use crate::engine::{Action, Change, Plan};
-use crate::host::text::count;
 use crate::resource::{Reload, Resource};
 
 const JSON_FORMAT: u32 = 1;
@@ -17,6 +16,8 @@ pub struct View<'a> {
     pub title: String,
     /// Each feature's name and headline, in the order to show them.
     pub features: Vec<(&'static str, &'static str)>,
+    /// What each agent will be able to do.
+    pub outcome: Vec<String>,
     /// Those that will really run.
     pub reloads: Vec<&'a Reload>,
 }
@@ -38,25 +39,10 @@ impl View<'_> {
     }
 
     pub fn text(&self) -> Result<String> {
-        let changes = &self.plan.changes;
-        let total =
-            if changes.is_empty() { "no changes".into() } else { count(changes.len(), "change") };
-        let mut out = wrap(BOLD, "", &format!("{}: {total}.", self.title));
-        let groups = self.by_feature();
-        if !changes.is_empty() {
-            out += "\n";
-            for (name, headline, changes) in &groups {
-                out += &format!(
-                    "  {} {:>3}  {headline}\n",
-                    paint(BOLD, format!("{name:<10}")),
-                    changes.len()
-                );
-            }
-            out += &touched(changes)?;
-        }
-        for (name, _, changes) in &groups {
+        let mut out = self.summary()?;
+        for (name, _, changes) in self.by_feature() {
             out += &format!("\n{}\n", paint(BOLD.underline(), name));
-            out += &details(changes)?;
+            out += &details(&changes)?;
         }
         if !self.reloads.is_empty() {
             let reloads: Vec<_> = self.reloads.iter().map(ToString::to_string).collect();
@@ -69,7 +55,7 @@ impl View<'_> {
         Ok(out)
     }
 
-    fn by_feature(&self) -> Vec<(&str, &str, Vec<&Change>)> {
+    pub(super) fn by_feature(&self) -> Vec<(&str, &str, Vec<&Change>)> {
         let mut groups: Vec<_> =
             self.features.iter().map(|(name, line)| (*name, *line, Vec::new())).collect();
         for change in &self.plan.changes {
@@ -81,23 +67,6 @@ impl View<'_> {
         groups.retain(|(.., changes)| !changes.is_empty());
         groups
     }
-}
-
-/// What a wary reader asks first: of the things that were here already, which will differ?
-fn touched(changes: &[Change]) -> Result<String> {
-    const MOST: usize = 8;
-    let updates: Vec<_> = changes.iter().filter(|it| it.action() == Action::Update).collect();
-    if updates.is_empty() || updates.len() == changes.len() {
-        return Ok(String::new());
-    }
-    let mut out = "\nAltered, rather than added or removed:\n".to_owned();
-    for change in updates.iter().take(MOST) {
-        out += &Shown::of(change)?.heading(&title(change));
-    }
-    if updates.len() > MOST {
-        out += &format!("    and {} more\n", updates.len() - MOST);
-    }
-    Ok(out)
 }
 
 fn details(changes: &[&Change]) -> Result<String> {

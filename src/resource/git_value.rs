@@ -39,7 +39,7 @@ impl GitValue {
         ["safe.directory", "include.path", "insteadof"].iter().any(|it| key.ends_with(it))
     }
 
-    fn is_roots(&self) -> bool {
+    pub fn is_roots(&self) -> bool {
         self.perms.uid == 0
     }
 }

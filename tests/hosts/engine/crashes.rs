@@ -14,11 +14,11 @@ fn apply() -> String {
     format!("apply --yes -p {PROFILE}")
 }
 
-fn host_and_steps() -> (Host, Snapshot, usize) {
+fn host_and_steps() -> (Host, Snapshot, Vec<String>) {
     let host = Host::boot("engine");
     host.user("dev", "sudo install -d -o dev /srv/projects; git init -q /srv/projects/app").ok();
     host.profile(PLAIN);
-    let steps = ids(&host.provision(&format!("plan --json -p {PROFILE}")).ok()).len();
+    let steps = ids(&host.provision(&format!("plan --json -p {PROFILE}")).ok());
     let fresh = host.snapshot();
     (host, fresh, steps)
 }
@@ -34,18 +34,20 @@ fn apply_and_undo_finish_after_a_kill_at_every_step() {
         );
         host.root(&script).text().parse::<usize>().unwrap()
     };
-    assert!(crawl(2, &apply()) >= steps);
+    assert!(crawl(2, &apply()) >= steps.len());
     host.provision("audit").ok();
     assert_eq!(host.provision("history").text().lines().count(), 1);
     // Each undo begins a journal of its own, which takes one more sync.
-    assert!(crawl(3, "undo --all --yes") + 2 >= steps);
+    assert!(crawl(3, "undo --all --yes") + 2 >= steps.len());
     host.assert_same_as(&fresh, "after an undo that was killed at every step");
 }
 
 #[test]
 fn undo_reverses_an_apply_that_was_killed_at_any_step() {
     let (host, fresh, steps) = host_and_steps();
-    for nth in 1..=steps + 1 {
+    // The first sync begins the journal. One hook's link stands for the dozens like it.
+    let is_hook = |nth: usize| nth >= 2 && steps[nth - 2].contains("/hooks/");
+    for nth in (1..=steps.len() + 1).filter(|&nth| !(is_hook(nth) && is_hook(nth - 1))) {
         let killed = stopped_at(nth, "KILL", &apply());
         host.root(&format!("{killed} >/dev/null 2>&1 || [ $? = 137 ]; {SAFE}; {BUILT} undo --yes"))
             .ok()
@@ -60,7 +62,7 @@ fn the_machine_survives_power_cuts_at_random_moments() {
     let mut seed = 0x5eed_usize;
     for round in 0..8 {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        let (step, micros) = ((seed >> 33) % steps + 1, (seed >> 13) % 8000);
+        let (step, micros) = ((seed >> 33) % steps.len() + 1, (seed >> 13) % 8000);
         // The whole group of processes is frozen at once, useradd and all, and then loses power.
         let mut script = format!(
             "systemd-run -q -u cut -p StandardError=file:/run/progress {BUILT} {}\n",
@@ -111,7 +113,7 @@ fn an_account_tool_that_dies_between_two_files_is_recovered_from() {
 #[test]
 fn ctrl_c_stops_between_steps_and_owed_reloads_are_made() {
     let (host, _, steps) = host_and_steps();
-    host.root(&stopped_at(steps / 2, "INT", &apply())).exits(1).says("stopped between steps");
+    host.root(&stopped_at(steps.len() / 2, "INT", &apply())).exits(1).says("stopped between steps");
     host.root("tail -n 1 /var/lib/provision/runs/1/journal.jsonl").never_says("{\"step\"");
     host.provision("history").says("(interrupted)");
     host.provision("audit").exits(3).says("did not finish");
