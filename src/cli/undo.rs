@@ -29,7 +29,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let reach = if arguments.all { Reach::All } else { Reach::Last };
     let applies = ledger.undoable(reach);
     let title = match applies[..] {
-        [] if ledger.interrupted().is_none() => return Ok(tell(NO_APPLIES)),
+        [] if ledger.interrupted().is_none() => {
+            tell(NO_APPLIES);
+            return Ok(());
+        }
         [number] => format!("Undo of apply {number}"),
         _ => format!("Undo of {} applies", applies.len()),
     };

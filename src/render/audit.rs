@@ -28,7 +28,7 @@ pub fn text(checks: &[Check], every_check: bool) -> String {
         let worst = checks.iter().map(|check| check.status).max().unwrap_or(Status::Pass);
         let passed = checks.iter().filter(|check| check.status == Status::Pass).count();
         out += &format!(
-            "{} {} {passed} of {}\n",
+            "{} {} {passed} of {} hold\n",
             label(worst),
             paint(BOLD, format!("{topic:<12}")),
             checks.len()
