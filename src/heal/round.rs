@@ -119,7 +119,7 @@ impl Attendant for Round<'_> {
         lock(&self.closed).insert(private_folder.digest());
     }
 
-    fn holds_back(&self, entry: &mut Entry, found: &Permissions) -> bool {
+    fn holds_back(&self, entry: &Entry, found: &Permissions) -> bool {
         // Looking at processes takes long enough for the owner to make a file private meanwhile.
         let wait = self.patience.wait_for(entry);
         let wait = wait.or_else(|| (!entry.still_has(found).unwrap_or(false)).then_some(SETTLE));

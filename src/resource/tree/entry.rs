@@ -158,14 +158,18 @@ impl Entry {
     }
 
     /// Whether an open entry still has the permissions `seen`, and no more links than it had.
-    pub fn still_has(&mut self, seen: &Permissions) -> io::Result<bool> {
-        let file = self.file.as_ref().ok_or(Errno::BADF)?;
-        let links = self.stat.stx_nlink;
-        self.stat = stat(file.as_fd(), c"", AtFlags::EMPTY_PATH)?;
+    pub fn still_has(&self, seen: &Permissions) -> io::Result<bool> {
+        let file = self.file.clone().ok_or(Errno::BADF)?;
+        let stat = stat(file.as_fd(), c"", AtFlags::EMPTY_PATH)?;
+        let signs =
+            |it: &Statx| (it.stx_ctime.tv_sec, it.stx_ctime.tv_nsec, it.stx_mode, it.stx_nlink);
+        if signs(&stat) == signs(&self.stat) {
+            return Ok(true);
+        }
         let mut reading = Reading::default();
-        self.read_into(&mut reading)?;
-        Ok(reading.parse()? == *seen
-            && (self.stat.stx_nlink <= links || seen.shape == Shape::Folder))
+        Self { trail: self.trail.clone(), stat, file: Some(file) }.read_into(&mut reading)?;
+        let has_new_name = stat.stx_nlink > self.stat.stx_nlink && seen.shape != Shape::Folder;
+        Ok(reading.parse()? == *seen && !has_new_name)
     }
 }
 

@@ -26,7 +26,7 @@ use crate::host::acl::READ;
 /// File times lag the clock by up to a kernel tick.
 pub const TICK: Duration = Duration::from_millis(20);
 /// How many entries wait, open, for one sync of the side log.
-const BATCH: u64 = 2048;
+const BATCH: u64 = 8192;
 
 /// Lets the healer steer a walk.
 pub trait Attendant: Sync {
@@ -38,7 +38,7 @@ pub trait Attendant: Sync {
     fn passes_over(&self, _private_folder: &Trail) {}
 
     /// Whether a change to `entry`, which was seen with `_found`, must wait.
-    fn holds_back(&self, _entry: &mut Entry, _found: &Permissions) -> bool {
+    fn holds_back(&self, _entry: &Entry, _found: &Permissions) -> bool {
         false
     }
 }
@@ -107,11 +107,11 @@ impl<'a> Sharing<'a> {
         Ok(inside)
     }
 
-    fn mend(&self, local: &mut Local, mut entry: Entry, verdict: Arc<Verdict>, folder: &Folder) {
+    fn mend(&self, local: &mut Local, entry: Entry, verdict: Arc<Verdict>, folder: &Folder) {
         if entry.is_immutable() {
             return local.tally.leave(Exception::Immutable, &entry.trail);
         }
-        if self.attendant.holds_back(&mut entry, &verdict.found) {
+        if self.attendant.holds_back(&entry, &verdict.found) {
             return;
         }
         if entry.shape() == Shape::File && entry.stat.stx_nlink > 1 {
@@ -139,7 +139,7 @@ impl<'a> Sharing<'a> {
         let (Some(log), false) = (&self.log, local.unrecorded.is_empty()) else { return };
         let recorded =
             log.record(local.unrecorded.iter().map(|(entry, verdict)| (entry, &verdict.found)));
-        for (mut entry, verdict) in local.unrecorded.drain(..) {
+        for (entry, verdict) in local.unrecorded.drain(..) {
             let changed = match &recorded {
                 Err(error) => Err(io::Error::other(format!("cannot write the side log: {error}"))),
                 // The owner may have made it private while it waited.

@@ -38,8 +38,10 @@ impl SideLog {
         entries: impl Iterator<Item = (&'a Entry, &'a Permissions)>,
     ) -> io::Result<()> {
         let mut batches: HashMap<&Permissions, Vec<_>> = HashMap::new();
-        for (entry, before) in entries {
-            batches.entry(before).or_default().push([entry.identity(), entry.trail.digest()]);
+        // Neighbours mostly share one value, which is then hashed once.
+        for run in entries.collect::<Vec<_>>().chunk_by(|a, b| std::ptr::eq(a.1, b.1)) {
+            let keys = run.iter().map(|(entry, _)| [entry.identity(), entry.trail.digest()]);
+            batches.entry(run[0].1).or_default().extend(keys);
         }
         let mut lines = Vec::new();
         for (before, entries) in batches {
