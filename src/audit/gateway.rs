@@ -56,7 +56,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
         // A model that is down is no hole, so it is advice and not a failure.
         Err(error) => Check {
             fix: "start the model server, or correct the profile's model".into(),
-            ..Check::pass("gateway.model-server", format!("{error:#}"))
+            ..Check::pass("gateway.model-server", format!("no wall depends on it, but {error:#}"))
         },
     });
     checks

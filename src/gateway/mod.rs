@@ -22,6 +22,9 @@ pub const SERVICE_UNIT: &str = "provision-gateway.service";
 /// Marks an answer as the gateway's own, not a server's.
 const ERROR_HEADER: &str = "provision-gateway-error";
 
+/// Opens the message of such an answer, for a person who reads it in a tool's output.
+const ERROR_PREFIX: &str = "provision gateway: ";
+
 /// Asks for a verdict only. Such a request is judged like any other, but never sent on, so leaving
 /// it out of `provision denied` hides nothing.
 const DRY_RUN_HEADER: &str = "provision-dry-run";

@@ -12,7 +12,7 @@ use tokio_rustls::rustls::{ClientConnection, RootCertStore};
 use url::Url;
 
 use super::proxy::tunnel::TLS_REFUSAL;
-use super::{DRY_RUN_HEADER, ERROR_HEADER, SERVICE_UNIT, SOCKET_UNIT, upstream};
+use super::{DRY_RUN_HEADER, ERROR_HEADER, ERROR_PREFIX, SERVICE_UNIT, SOCKET_UNIT, upstream};
 
 pub use super::proxy::destination::lists_address;
 
@@ -65,7 +65,9 @@ pub fn model_answers(url: &str) -> Result<()> {
          Connection: close\r\n\r\n"
     );
     match exchange(address, &request, MODEL_TIME) {
-        Ok(Answer { reason: Some(reason), .. }) => bail!("{reason}"),
+        Ok(Answer { reason: Some(reason), .. }) => {
+            bail!("{}", reason.trim_start_matches(ERROR_PREFIX))
+        }
         Ok(Answer { status: 401, .. }) => bail!("the model server wants a key: set model.key_file"),
         Ok(Answer { status: status @ 502..=504, .. }) => {
             bail!("the model server does not answer yet (status {status}); it may be loading")

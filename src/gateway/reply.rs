@@ -6,7 +6,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
 
-use super::ERROR_HEADER;
+use super::{ERROR_HEADER, ERROR_PREFIX};
 
 pub type Body = UnsyncBoxBody<Bytes, hyper::Error>;
 
@@ -62,7 +62,7 @@ impl Stop {
             status if status.is_client_error() => "invalid_request_error",
             _ => "api_error",
         };
-        let message = format!("provision gateway: {}", self.reason);
+        let message = format!("{ERROR_PREFIX}{}", self.reason);
         let error =
             serde_json::json!({ "type": "error", "error": { "type": kind, "message": message } });
         let mut response = empty(self.status).map(|_| whole(format!("{error}\n")));

@@ -25,7 +25,7 @@ use super::{DRY_RUN_HEADER, SOCKET_UNIT, proxy};
 use crate::host::refusals::{Refusal, Source};
 
 /// The most that a request's head may hold, and so the most that an open stream keeps buffered.
-const READ_BUFFER: usize = 32 << 10;
+const READ_BUFFER: usize = 16 << 10;
 /// How long a caller may take over a request. An answer may take as long as it likes.
 pub const PATIENCE: Duration = Duration::from_secs(300);
 

@@ -11,7 +11,6 @@ from statistics import median
 MODEL = ("127.0.0.1", 8080)
 GATEWAY = ("127.0.0.1", 18400)
 PROXIES = {"dev": "127.0.0.1:8888", "agent": "127.0.0.1:18401"}
-ROUNDS = 5
 
 
 def connect(user: str, address: tuple[str, int] = MODEL) -> socket.socket:
@@ -27,7 +26,8 @@ def request(path: str, kilobytes: int) -> bytes:
     text = 'fn main() {\n    println!("a line of ordinary length, {}", 1 + 1);\n}\n' * 13
     messages = [{"role": "user", "content": [{"type": "text", "text": text}]}] * kilobytes
     body = json.dumps({"model": "small", "messages": messages})
-    return f"POST {path} HTTP/1.1\r\nHost: model\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+    head = f"POST {path} HTTP/1.1\r\nHost: model\r\nContent-Length: {len(body)}\r\n"
+    return f"{head}\r\n{body}".encode()
 
 
 def ask(connection: socket.socket, message: bytes, until: bytes) -> None:
@@ -63,13 +63,13 @@ def first_token_time() -> None:
     print(f"{'first token of a stream':28}{direct:10.3f}{through:10.3f}{through - direct:10.3f}")
 
 
-def download_speed(label: str, url: str, options: list[str]) -> None:
+def download_speed(label: str, url: str, rounds: int) -> None:
     def once(user: str) -> float:
-        curl = ["curl", "-fsS", "--cacert", "cert.pem", "-x", PROXIES[user], *options, url]
+        curl = ["curl", "-fsS", "--cacert", "cert.pem", "-x", PROXIES[user], url]
         report = ["-o", "/dev/null", "-w", "%{speed_download}"]
         return float(subprocess.check_output(curl + report, user=user)) / 1e6
 
-    speeds = [[once(user) for user in PROXIES] for _ in range(ROUNDS)]
+    speeds = [[once(user) for user in PROXIES] for _ in range(rounds)]
     peer, ours = map(median, zip(*speeds))
     print(f"{label:28}{peer:10.0f}{ours:10.0f}{ours / peer:9.1f}x")
 
@@ -77,8 +77,9 @@ def download_speed(label: str, url: str, options: list[str]) -> None:
 def memory_under_streams(label: str, kilobytes: int) -> None:
     subprocess.run(["systemctl", "restart", "provision-gateway.service"], check=True)
     streams = [connect("agent", GATEWAY) for _ in range(500)]
+    message = request("/v1/responses", kilobytes)
     for stream in streams:
-        ask(stream, request("/v1/responses", kilobytes), b"data: first")
+        ask(stream, message, b"data: first")
     show = ["systemctl", "show", "-P", "MainPID", "provision-gateway.service"]
     with open(f"/proc/{int(subprocess.check_output(show))}/status") as status:
         peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
@@ -91,10 +92,10 @@ for size, fresh in [(1, False), (48, False), (48, True), (400, False)]:
 first_token_time()
 
 print(f"\n{'download (median, MB/s)':28}{'tinyproxy':>10}{'gateway':>10}{'ratio':>10}")
-for file in ("small", "large"):
+for file, repeats in [("small", 41), ("large", 5)]:
     megabytes = os.path.getsize(f"/dev/shm/{file}") >> 20
-    download_speed(f"{megabytes} MB, HTTP", f"http://files.example.com/{file}", [])
-    download_speed(f"{megabytes} MB, HTTPS", f"https://files.example.com/{file}", [])
+    download_speed(f"{megabytes} MB, HTTP", f"http://files.example.com/{file}", repeats)
+    download_speed(f"{megabytes} MB, HTTPS", f"https://files.example.com/{file}", repeats)
 
 print(f"\n{'500 open streams':28}{'peak MB':>10}")
 memory_under_streams("local", 48)
