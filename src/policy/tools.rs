@@ -158,6 +158,8 @@ fn configure(
     let (dir, access, denied) = (agent.config_dir(), model_access(cx), denied_patterns(agent)?);
     let mut check = vec![cx.program.display().to_string(), "soft-deny".to_owned()];
     check.extend(denied.iter().map(|pattern| format!("--pattern={pattern}")));
+    // Tools give up on a command after minutes, and a delegate's run is one command.
+    let longest_wait = agent.settings.limits.time.0.as_millis().min(i32::MAX as u128);
     let values = json!({
         "dir": dir,
         "program": program,
@@ -166,6 +168,7 @@ fn configure(
         "url": access.url,
         "url_without_v1": access.url.trim_end_matches('/').trim_end_matches("/v1"),
         "key": access.key,
+        "delegate_wait": (!agent.settings.delegates.is_empty()).then_some(longest_wait),
         "soft_deny": denied,
         "soft_deny_check": check.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" "),
     });

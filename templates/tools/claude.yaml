@@ -18,6 +18,9 @@ files:
     {% if "claude" not in model %}
         "CLAUDE_CODE_MAX_CONTEXT_TOKENS": "65536",
     {% endif %}
+    {% if delegate_wait %}
+        "BASH_DEFAULT_TIMEOUT_MS": "{{ delegate_wait }}", "BASH_MAX_TIMEOUT_MS": "{{ delegate_wait }}",
+    {% endif %}
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"
       },
       "permissions": {"deny": [

@@ -8,6 +8,9 @@ files:
     #!/bin/sh
     OPENCODE_CONFIG_CONTENT=$(cat {{ dir }}/opencode.json) || exit
     export OPENCODE_CONFIG_CONTENT OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_DISABLE_LSP_DOWNLOAD=1
+    {% if delegate_wait %}
+    export OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS={{ delegate_wait }}
+    {% endif %}
     exec {{ program | shell_word }} "$@"
   opencode.json: |
     {

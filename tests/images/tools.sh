@@ -1,7 +1,7 @@
 #!/bin/bash
 # The four agent tools, from npm. Codex is only put in an npm cache, for apply to install.
 # Nothing of theirs runs here: they run on test hosts alone, which have no route out.
-apt_install nodejs zsh &
+apt_install nodejs zsh fish &
 packages=$!
 command -v npm >/dev/null || DEBIAN_FRONTEND=noninteractive apt-get install -y -qq npm >/dev/null
 

@@ -38,7 +38,7 @@ fn every_shell_of_the_owner_has_them_and_nobody_elses(host: &Host) {
             .exits(9)
             .stdout
     };
-    for shell in ["sh -lc", "bash -ic", "zsh -c"] {
+    for shell in ["sh -lc", "bash -ic", "zsh -c", "fish -c"] {
         assert!(fresh("dev", shell).starts_with("agent\n"), "{shell}");
     }
     in_app(host, "python3 -c 'import os; os.system(\"ddev show\")'").ok().says("/home/agent");

@@ -9,6 +9,7 @@ pub const CLAIMS: &[fn(&Host)] = &[
     a_delegate_shares_the_deadline,
     only_listed_delegates_can_be_started,
     only_listed_units_can_be_restarted,
+    the_rules_offer_what_the_profile_allows,
 ];
 
 fn a_delegate_answers_on_standard_output(host: &Host) {
@@ -57,4 +58,17 @@ s.send(b\"model.service\"); s.shutdown(1); print(s.recv(999))";
         .says("web.service is active")
         .says("serving");
     assert_ne!(pids(), before);
+}
+
+fn the_rules_offer_what_the_profile_allows(host: &Host) {
+    let rules = |agent| host.user(agent, "cat /etc/provision/agents/$USER/rules.md").ok();
+    for offer in [
+        "provision restart web.service",
+        "provision run --agent helper",
+        "git push -u",
+        "git commit",
+    ] {
+        rules("agent").says(offer);
+        rules("reader").says("provision handoff").never_says(offer);
+    }
 }

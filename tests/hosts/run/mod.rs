@@ -54,7 +54,7 @@ agents:
     rules: [style.md]
     limits: { memory: 1G, tasks: 500 }
   helper: {}
-  reader: {}
+  reader: { rules: [style.md] }
 trees:
   /srv/projects: { write: [agent, helper], read: [reader] }
 push: { remotes: ['git@localhost:team/'] }
