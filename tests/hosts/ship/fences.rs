@@ -9,6 +9,18 @@ pub struct Example {
     pub text: String,
 }
 
+impl Example {
+    /// What a shell example types. In a transcript, that is what follows the prompts.
+    pub fn typed(&self) -> Option<String> {
+        let prompted = self.text.split_inclusive('\n').filter_map(|line| line.strip_prefix("$ "));
+        match &*self.language {
+            "sh" => Some(self.text.clone()),
+            "console" => Some(prompted.collect()),
+            _ => None,
+        }
+    }
+}
+
 pub fn pages() -> Vec<String> {
     let files = Path::new(PROJECT).join("docs").read_dir().unwrap();
     let mut pages: Vec<_> =
@@ -37,16 +49,8 @@ fn fence(line: &str) -> Option<(&str, &str)> {
     line.split_once("```").filter(|(indent, _)| indent.trim().is_empty())
 }
 
-/// What each of a page's shell examples types. In a transcript, that is what follows the prompts.
 pub fn scripts(page: &str) -> Vec<String> {
-    let typed = |example: Example| match &*example.language {
-        "sh" => Some(example.text),
-        "console" => Some(
-            example.text.split_inclusive('\n').filter_map(|it| it.strip_prefix("$ ")).collect(),
-        ),
-        _ => None,
-    };
-    examples(page).into_iter().filter_map(typed).collect()
+    examples(page).iter().filter_map(Example::typed).collect()
 }
 
 /// Every `yaml` example, as a whole profile.

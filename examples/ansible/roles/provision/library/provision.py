@@ -44,7 +44,8 @@ def main() -> None:
         module.exit_json(changed=True, changes=[])
 
     verb = ["plan"] if module.check_mode else ["apply", "--yes"]
-    with tempfile.TemporaryDirectory(prefix="ansible-") as folder:
+    # Only root writes in /run, and nothing there reaches a disk.
+    with tempfile.TemporaryDirectory(prefix="ansible-", dir="/run") as folder:
         for name, content in {**module.params["files"], "profile.yaml": module.params["profile"]}.items():
             Path(folder, name).write_bytes(base64.b64decode(content))
         status, output, errors = module.run_command([str(PROGRAM), *verb, "--json", "-p", f"{folder}/profile.yaml"])
