@@ -64,14 +64,15 @@ def first_token_time() -> None:
 
 
 def download_speed(label: str, url: str, rounds: int) -> None:
-    def once(user: str) -> float:
-        curl = ["curl", "-fsS", "--cacert", "cert.pem", "-x", PROXIES[user], url]
+    def once(user: str, proxy: str) -> float:
+        curl = ["curl", "-fsS", "--cacert", "cert.pem", "-x", proxy, url]
         report = ["-o", "/dev/null", "-w", "%{speed_download}"]
         return float(subprocess.check_output(curl + report, user=user)) / 1e6
 
-    speeds = [[once(user) for user in PROXIES] for _ in range(rounds)]
-    peer, ours = map(median, zip(*speeds))
-    print(f"{label:28}{peer:10.0f}{ours:10.0f}{ours / peer:9.1f}x")
+    ways = [("dev", ""), *PROXIES.items()]
+    speeds = [[once(*way) for way in ways] for _ in range(rounds)]
+    direct, peer, ours = map(median, zip(*speeds))
+    print(f"{label:28}{direct:10.0f}{peer:10.0f}{ours:10.0f}{ours / peer:9.1f}x")
 
 
 def memory_under_streams(label: str, kilobytes: int) -> None:
@@ -91,7 +92,7 @@ for size, fresh in [(1, False), (48, False), (48, True), (400, False)]:
     request_time(size, fresh)
 first_token_time()
 
-print(f"\n{'download (median, MB/s)':28}{'tinyproxy':>10}{'gateway':>10}{'ratio':>10}")
+print(f"\n{'download (median, MB/s)':28}{'direct':>10}{'tinyproxy':>10}{'gateway':>10}{'ratio':>10}")
 for file, repeats in [("small", 41), ("large", 5)]:
     megabytes = os.path.getsize(f"/dev/shm/{file}") >> 20
     download_speed(f"{megabytes} MB, HTTP", f"http://files.example.com/{file}", repeats)
