@@ -1,6 +1,6 @@
 //! `provision apply`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
@@ -9,6 +9,7 @@ use super::converge::{Consent, converge};
 use super::survey::{Survey, mention_interruption};
 use super::{ProfileOption, tell};
 use crate::engine::{Lock, Plan, Purpose, SavedPlan};
+use crate::profile::INSTALLED;
 use crate::render::style::{BOLD, PLAIN, paint, wrap};
 
 #[derive(Args)]
@@ -24,7 +25,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let asked = arguments.profile.profile.as_deref();
-    Survey::check_profile_then_become_root(asked, "change accounts, sudoers and the firewall")?;
+    Survey::check_profile_then_become_root(asked, "change the machine")?;
     let _lock = Lock::take()?;
     let read_saved = |path: &PathBuf| {
         let parsed =
@@ -59,12 +60,21 @@ fn next_steps(survey: &Survey, plan: &Plan) -> String {
     let changed =
         |feature: &str| plan.changes.iter().any(|it| it.want.feature == feature && !it.retires);
     let from_features = survey.desired.next_steps.iter().filter(|(feature, _)| changed(feature));
-    let mut steps: Vec<_> = from_features.map(|(_, text)| text.as_str()).collect();
+    let mut steps = vec!["`provision audit` tries each wall.".to_owned()];
+    steps.extend(from_features.map(|(_, text)| text.clone()));
     if survey.cx.agents.iter().any(|agent| !agent.exists) {
-        steps.push("provision shell    opens a shell as the agent");
+        steps.push("`provision shell` opens a shell as the agent.".into());
+        steps.push(
+            match survey.cx.source.path.as_deref().filter(|path| *path != Path::new(INSTALLED)) {
+                Some(path) => format!(
+                    "To change anything, edit {} and apply it again with -p.",
+                    path.display()
+                ),
+                None => format!("To change anything, edit {INSTALLED} and apply again."),
+            },
+        );
     }
-    steps.push("provision audit    tries each wall");
-    steps.push("provision undo     reverses this apply");
+    steps.push("`provision undo` reverses this apply.".into());
     let steps: String = steps.iter().map(|text| wrap(PLAIN, "  * ", text)).collect();
     format!("\n{}\n{steps}", paint(BOLD, "Next"))
 }

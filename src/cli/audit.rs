@@ -39,6 +39,13 @@ enum Format {
 pub fn checks(profile: Option<&Path>) -> Result<Vec<Check>> {
     let survey = Survey::take(profile, None)?;
     mention_interruption(&survey.ledger, Lock::holder().is_some());
+    if survey.cx.source.path.is_none() && survey.ledger.applies().is_empty() {
+        return Ok(vec![Check::fail(
+            "drift.provision",
+            "this machine is not set up yet",
+            "provision apply",
+        )]);
+    }
     let plan = survey.reading()?.plan()?;
     let mut checks =
         audit::drift::checks(&plan, &survey.desired, &survey.ledger, render::plan::drift)?;

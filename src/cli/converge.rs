@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -64,7 +64,8 @@ pub fn converge(
             ));
         }
         if !ask(&format!("\nMake {}?", count(plan.changes.len(), "change")))? {
-            bail!("not confirmed, so nothing was changed");
+            tell("Nothing was changed.");
+            std::process::exit(1);
         }
         still_true()?;
     }
@@ -157,7 +158,9 @@ impl Progress for Terminal {
     }
 
     fn says(&mut self, message: &str) {
-        self.bar.suspend(|| tell(&wrap(YELLOW, "  * ", message)));
+        let to_copy = message.starts_with("  ");
+        let text = if to_copy { paint(YELLOW, message) } else { wrap(YELLOW, "  * ", message) };
+        self.bar.suspend(|| tell(&text));
     }
 
     fn should_stop(&self) -> bool {

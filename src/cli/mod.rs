@@ -32,6 +32,7 @@ const FOUND_SOMETHING: u8 = 3;
 /// Gives an AI coding agent its own contained account, and proves that the walls hold.
 #[derive(Parser)]
 #[command(name = "provision", version, max_term_width = 100)]
+#[command(after_help = "Start with `provision plan`, or `provision init` for a profile to edit.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -113,8 +114,14 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Watch(command) => return watch::run(command),
         Command::Schema => show_json(&schemars::schema_for!(Profile))?,
         Command::Completions { shell } => {
+            // Completions would offer the hidden commands too.
+            let all = Cli::command();
+            let shown = all.get_subcommands().filter(|it| !it.is_hide_set()).cloned();
+            let mut command = clap::Command::new("provision")
+                .version(env!("CARGO_PKG_VERSION"))
+                .subcommands(shown);
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "provision", &mut script);
+            clap_complete::generate(shell, &mut command, "provision", &mut script);
             show(&String::from_utf8(script)?)?;
         }
         Command::ManPages { folder } => clap_mangen::generate_to(Cli::command(), folder)?,

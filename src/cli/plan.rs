@@ -25,7 +25,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let profile = arguments.profile.profile.as_deref();
-    Survey::check_profile_then_become_root(profile, "read the accounts and the firewall")?;
+    Survey::check_profile_then_become_root(profile, "read the whole machine")?;
     let survey = Survey::take(profile, None)?;
     mention_interruption(&survey.ledger, Lock::holder().is_some());
     let reading = survey.reading()?;

@@ -3,9 +3,10 @@
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use crate::host::accounts::Account;
+use crate::profile;
 
 /// Returns if this is root. Otherwise says why root is needed, and runs again through sudo.
 pub fn require(to: &str) -> Result<()> {
@@ -14,10 +15,18 @@ pub fn require(to: &str) -> Result<()> {
         rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
         return Ok(());
     }
-    super::tell(&format!("provision needs root to {to}, so it runs again through sudo."));
+    let uid = rustix::process::getuid().as_raw();
+    if Account::with_uid(uid)?.is_some_and(|it| profile::agent_dir(&it.name).exists()) {
+        bail!("this needs root, which agents never have\nask the owner to run it");
+    }
+    super::tell(&format!("Using sudo, since root is needed to {to}."));
     let mut sudo = Command::new("sudo");
-    let error =
-        sudo.arg("--").arg(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
+    sudo.arg("--");
+    if std::env::var_os("NO_COLOR").is_some() {
+        // sudo drops the variable.
+        sudo.args(["env", "NO_COLOR=1"]);
+    }
+    let error = sudo.arg(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
     Err(error).context("cannot run sudo\nrun this command as root")
 }
 

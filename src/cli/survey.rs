@@ -1,5 +1,6 @@
 //! The way from a profile to a plan, which plan, apply and audit share.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::Result;
@@ -36,10 +37,10 @@ impl Survey {
         let source = Source::choose(profile)?;
         let parsed = source.parse()?;
         let ledger = Ledger::read()?;
-        let history =
-            History { ours: ledger.ids(), made: ledger.ids_made(), ever: ledger.ids_ever() };
+        let facts = Facts::read()?;
+        let history = History::new(ledger.resources(), ledger.ids_ever(), &facts.accounts);
         let settle = || {
-            let cx = Context::new(source.clone(), parsed, owner, Facts::read()?, history)?;
+            let cx = Context::new(source.clone(), parsed, owner, facts, history)?;
             let desired = policy::desired(&cx)?;
             Ok(Self { cx, desired, ledger })
         };
@@ -58,6 +59,13 @@ impl Survey {
         plan.notes.extend(
             obstacles.iter().map(|text| note("provision", format!("Apply cannot start: {text}"))),
         );
+        if let Some(path) = self.edited_original() {
+            let text = format!(
+                "{} has changed since it was applied. To use it, pass it with -p.",
+                path.display()
+            );
+            plan.notes.push(note("provision", text));
+        }
         if !waiting.is_empty() {
             let text = format!(
                 "No systemd runs here, so these wait for the next boot: {}.",
@@ -66,6 +74,19 @@ impl Survey {
             plan.notes.push(note("provision", text));
         }
         Ok(plan)
+    }
+
+    /// The file that the installed profile came from, if it was edited later and not passed.
+    fn edited_original(&self) -> Option<&Path> {
+        self.cx.source.path.as_deref().filter(|path| *path == Path::new(INSTALLED))?;
+        let (original, applied) =
+            self.ledger.applies().into_iter().rev().find_map(|run| match &run.purpose {
+                Purpose::Apply { profile } if profile != INSTALLED => {
+                    Some((Path::new(profile), run.time))
+                }
+                _ => None,
+            })?;
+        (original.metadata().ok()?.mtime() > applied.as_second()).then_some(original)
     }
 
     pub fn view<'a>(&self, plan: &'a Plan) -> Result<View<'a>> {

@@ -23,6 +23,7 @@ struct Execution<'a> {
     folder: PathBuf,
     kept: PathBuf,
     owed: Vec<Reload>,
+    undoing: bool,
     progress: &'a mut dyn Progress,
 }
 
@@ -35,10 +36,15 @@ pub fn execute(
     let (number, begun) = ledger.run_for(&purpose);
     let (folder, kept) = (ledger.folder_of("runs", number), ledger.folder_of("kept", number));
     let mut journal = Journal::open(&folder)?;
+    let undoing = matches!(purpose, Purpose::Undo { .. });
     if !begun {
         journal.commit(&Record::Begin { format: FORMAT, time: jiff::Timestamp::now(), purpose })?;
     }
-    let mut run = Execution { journal, folder, kept, owed: plan.owed.clone(), progress };
+    let mut run = Execution { journal, folder, kept, owed: plan.owed.clone(), undoing, progress };
+    for change in &plan.adopted {
+        run.journal.add(&Record::Step(Box::new(change.clone())))?;
+        run.journal.add(&Record::Done(change.id()))?;
+    }
     let mut reached = Phase::Base;
     for change in &plan.changes {
         let phase = change.want.phase;
@@ -94,7 +100,11 @@ impl Execution<'_> {
         due.sort_by_key(|reload| *reload != Reload::Systemd);
         for reload in due {
             if self.progress.allows(&reload) {
-                reload.run().with_context(|| format!("cannot {reload}"))?;
+                match reload.run().with_context(|| format!("cannot {reload}")) {
+                    // A service that will not start must not keep anyone from going back.
+                    Err(error) if self.undoing => self.progress.says(&format!("{error:#}")),
+                    other => other?,
+                }
                 self.journal.add(&Record::Reloaded(reload))?;
             }
         }

@@ -14,6 +14,9 @@ pub struct Change {
     pub retires: bool,
     /// Someone changed it after we wrote it.
     pub conflict: bool,
+    /// Nothing is written: it was edited by hand into what is now wanted, and is recorded so that
+    /// undo can bring back what it was.
+    pub adopts: bool,
     /// What the two states cannot show, such as a tree's counts.
     pub work: Vec<String>,
     /// The side logs of the applies that this reverses.
@@ -69,6 +72,8 @@ pub struct Plan {
     pub notes: Vec<Note>,
     /// Ids that are no longer wanted and already as we found them.
     pub(super) forgotten: Vec<String>,
+    /// See [`Change::adopts`].
+    pub(super) adopted: Vec<Change>,
 }
 
 impl Plan {

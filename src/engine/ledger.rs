@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::Change;
 use super::journal::{self, Purpose, Record};
 use crate::host::files::if_found;
-use crate::resource::{Reload, State, Want};
+use crate::resource::{Reload, Resource, State, Want};
 
 const STATE_DIR: &str = "/var/lib/provision";
 
@@ -43,6 +43,8 @@ pub(super) struct Entry {
     /// When it was first written, so that a folder comes before what is in it.
     pub rank: usize,
     pub folders: Vec<PathBuf>,
+    /// Someone changed it between two of them, and the later one built on that.
+    pub edited: bool,
 }
 
 pub(super) type Entries = BTreeMap<String, Entry>;
@@ -67,7 +69,11 @@ pub(super) fn entries<'a>(applies: impl IntoIterator<Item = &'a Run>, retired: R
                     last: change.want.clone(),
                     rank,
                     folders: Vec::new(),
+                    edited: false,
                 });
+                let (found, made) = (&change.before, &change.want.after);
+                let builds_on_an_edit = *found != entry.last.after && *made != entry.last.after;
+                entry.edited |= change.adopts || (builds_on_an_edit && *found != entry.original);
                 entry.last = change.want.clone();
                 if entry.folders.last() != Some(&run.folder) {
                     entry.folders.push(run.folder.clone());
@@ -148,15 +154,9 @@ impl Ledger {
         })
     }
 
-    /// The ids that are ours now.
-    pub fn ids(&self) -> BTreeSet<String> {
-        self.ours.keys().cloned().collect()
-    }
-
-    /// Those that were absent before we wrote them.
-    pub fn ids_made(&self) -> BTreeSet<String> {
-        let made = self.ours.iter().filter(|(_, entry)| entry.original.is_absent());
-        made.map(|(id, _)| id.clone()).collect()
+    /// The resources that are ours now, each with whether it was absent before we wrote it.
+    pub fn resources(&self) -> impl Iterator<Item = (&Resource, bool)> {
+        self.ours.values().map(|entry| (&entry.last.resource, entry.original.is_absent()))
     }
 
     /// The ids that any run has written, undone or not.

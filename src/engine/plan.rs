@@ -13,7 +13,7 @@ use crate::resource::{Lifetime, OnConflict, State, Want};
 /// Where one resource is to go.
 pub(super) struct Goal {
     pub change: Change,
-    /// What we left it as, when we are going back on our own work.
+    /// What we left it as, if a difference from that would be a conflict.
     pub expected: Option<State>,
     pub rank: usize,
 }
@@ -21,7 +21,8 @@ pub(super) struct Goal {
 impl Goal {
     pub fn forward(want: Want, rank: usize) -> Self {
         let (before, work, reverses) = Default::default();
-        let change = Change { want, before, retires: false, conflict: false, work, reverses };
+        let change =
+            Change { want, before, retires: false, conflict: false, adopts: false, work, reverses };
         Self { change, expected: None, rank }
     }
 
@@ -30,6 +31,7 @@ impl Goal {
         let want = Want { after: entry.original.clone(), why: why.into(), ..entry.last.clone() };
         let mut goal = Self::forward(want, entry.rank);
         goal.change.retires = true;
+        goal.change.conflict = entry.edited;
         goal.change.reverses = entry.folders.clone();
         goal.expected = Some(entry.last.after.clone());
         goal
@@ -59,6 +61,13 @@ impl<'a> Reading<'a> {
         let unfinished = unfinished.filter(|want| want.resource.lifetime() == Lifetime::Forever);
         let forward = unfinished.into_iter().chain(wants).cloned().enumerate();
         let mut goals: Vec<_> = forward.map(|(rank, want)| Goal::forward(want, rank)).collect();
+        for goal in goals
+            .iter_mut()
+            .filter(|it| it.change.want.resource.on_conflict() == OnConflict::KeepAside)
+        {
+            goal.expected =
+                ledger.ours.get(&goal.change.id()).map(|entry| entry.last.after.clone());
+        }
         for (id, entry) in &ledger.ours {
             let goes = entry.last.resource.lifetime() == Lifetime::WhileWanted;
             if goes && !wanted.contains(id) && !kept.contains(id) {
@@ -108,8 +117,11 @@ impl<'a> Reading<'a> {
                 |text| plan.notes.push(Note { feature: change.want.feature.clone(), text });
             let torn = self.ledger.torn.contains(&id);
             let differs = change.before != change.want.after;
-            let edited = differs && !torn && expected.is_some_and(|it| it != change.before);
-            change.conflict = edited && resource.on_conflict() != OnConflict::Ignore;
+            let edited = expected.filter(|it| !torn && *it != change.before);
+            let overwrites = differs
+                && !change.before.is_absent()
+                && resource.on_conflict() != OnConflict::Ignore;
+            change.conflict = overwrites && (change.conflict || edited.is_some());
             if change.conflict && resource.on_conflict() == OnConflict::Leave {
                 note(format!(
                     "Conflict: {id} was changed after the apply, so it is left as it is."
@@ -128,6 +140,9 @@ impl<'a> Reading<'a> {
                 plan.changes.push(change);
             } else if change.retires {
                 plan.forgotten.push(id);
+            } else if let Some(before) = edited.filter(|_| change.reverses.is_empty()) {
+                let want = Want { reloads: Vec::new(), ..change.want };
+                plan.adopted.push(Change { want, before, adopts: true, ..change });
             }
         }
         Ok(plan)

@@ -39,20 +39,29 @@ impl<'a> Reading<'a> {
         let earlier = entries(staying, Retired::Dropped);
         let (mut goals, mut notes) = (Vec::new(), Vec::new());
         for (id, entry) in entries(going, Retired::Included) {
+            // What these applies both made and took away is as we found it, and its name or number
+            // may be somebody else's by now.
+            let earlier = earlier.get(&id);
+            let Some(entry) = earlier.map_or(ledger.ours.get(&id), |_| Some(&entry)) else {
+                continue;
+            };
+            let mut note = |text| notes.push(Note { feature: entry.last.feature.clone(), text });
             let lifetime = entry.last.resource.lifetime();
             if lifetime == Lifetime::Forever {
-                let text = "Installed packages and their files stay.".into();
-                notes.push(Note { feature: entry.last.feature, text });
+                note("Installed packages and their files stay.".into());
                 continue;
             }
-            let mut goal = Goal::back(&entry, "Back to how it was before.");
-            if let Some(earlier) = earlier.get(&id) {
+            let mut goal = Goal::back(entry, "Back to how it was before.");
+            if let Some(earlier) = earlier {
                 goal.rank = earlier.rank;
                 goal.change.retires = false;
                 goal.change.want.resource = earlier.last.resource.clone();
                 // The apply may have mended a wall. Its agent stays, so the hole must not return.
-                if earlier.last.phase == Phase::Walls && lifetime == Lifetime::WhileWanted {
+                let is_wall = matches!(earlier.last.phase, Phase::Walls | Phase::Accounts);
+                if is_wall && lifetime == Lifetime::WhileWanted {
                     goal.change.want.after = earlier.last.after.clone();
+                } else if entry.original != earlier.last.after {
+                    note(format!("{id} had drifted before that apply, and goes back to that."));
                 }
             }
             goals.push(goal);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -190,6 +191,18 @@ impl Accounts {
 
     pub fn has_locked_password(&self, user: &str) -> bool {
         self.locked.contains(user)
+    }
+
+    /// People from a directory service such as LDAP. Those cannot be listed, so they are found by
+    /// the folders that they own in /home.
+    pub fn directory_people(&self) -> Vec<Account> {
+        let known: BTreeSet<_> = self.users.iter().map(|user| &user.home).collect();
+        let folders =
+            std::fs::read_dir("/home").into_iter().flatten().flatten().map(|it| it.path());
+        let holder = |folder: PathBuf| {
+            Account::with_uid(folder.metadata().ok()?.uid()).ok()?.filter(|it| it.home == folder)
+        };
+        folders.filter(|folder| !known.contains(folder)).filter_map(holder).collect()
     }
 
     /// Ordinary accounts that can log in or live in /home. Agents are among them.

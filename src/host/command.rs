@@ -80,15 +80,20 @@ impl Run for Command {
 
     fn run_with(&mut self, input: &[u8]) -> Result<String> {
         let output = self.output_with(input)?;
-        if !output.status.success() {
-            let words = std::iter::once(self.get_program()).chain(self.get_args());
-            let words: Vec<_> = words.map(OsStr::to_string_lossy).collect();
-            let said = if output.stderr.is_empty() { output.stdout } else { output.stderr };
-            let said = String::from_utf8_lossy(&said);
-            let lines: Vec<_> = said.trim().lines().collect();
-            let last_lines = lines[lines.len().saturating_sub(12)..].join("\n");
-            bail!("`{}` failed ({})\n{last_lines}", words.join(" "), output.status);
-        }
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        stdout_of(self, output)
     }
+}
+
+/// The standard output of a command that has run, or an error that quotes what it said.
+pub fn stdout_of(command: &Command, output: Output) -> Result<String> {
+    if !output.status.success() {
+        let words = std::iter::once(command.get_program()).chain(command.get_args());
+        let words: Vec<_> = words.map(OsStr::to_string_lossy).collect();
+        let said = if output.stderr.is_empty() { output.stdout } else { output.stderr };
+        let said = String::from_utf8_lossy(&said);
+        let lines: Vec<_> = said.trim().lines().collect();
+        let last_lines = lines[lines.len().saturating_sub(12)..].join("\n");
+        bail!("`{}` failed ({})\n{last_lines}", words.join(" "), output.status);
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self as fs, AtFlags, FileType, Gid, Mode, OFlags, Stat, Uid};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 /// The most that we read of a config file.
@@ -29,6 +30,10 @@ impl Perms {
 
     pub fn of(stat: &Stat) -> Self {
         Self { uid: stat.st_uid, gid: stat.st_gid, mode: stat.st_mode & 0o7777 }
+    }
+
+    pub fn only_root_writes(self) -> bool {
+        self.uid == 0 && self.mode & 0o022 == 0
     }
 
     /// Ownership goes first, since changing it clears the setgid bit.
@@ -92,9 +97,9 @@ fn descend(mut folder: OwnedFd, path: &Path, links_left: u32) -> io::Result<Owne
 /// The target of `name`, if it is a link in a folder that only root can write.
 fn roots_link(folder: impl AsFd, name: &OsStr) -> io::Result<Option<PathBuf>> {
     let Ok(target) = fs::readlinkat(&folder, name, Vec::new()) else { return Ok(None) };
-    let holder = fs::fstat(&folder)?;
-    let only_root = holder.st_uid == 0 && holder.st_mode & 0o022 == 0;
-    Ok(only_root.then(|| OsStr::from_bytes(target.as_bytes()).into()))
+    Ok(Perms::of(&fs::fstat(&folder)?)
+        .only_root_writes()
+        .then(|| OsStr::from_bytes(target.as_bytes()).into()))
 }
 
 /// A name in an open folder. Whatever is at that name, it is never followed.
@@ -158,7 +163,20 @@ impl Place {
     }
 
     pub fn clear_staged(&self) -> io::Result<()> {
-        if_found(fs::unlinkat(&self.folder, self.staged_name(), AtFlags::empty())).map(drop)
+        let name = self.staged_name();
+        match fs::unlinkat(&self.folder, &name, AtFlags::empty()) {
+            // Only someone else would have made a folder here, and it must not hold us up.
+            Err(Errno::ISDIR) => self.rename_aside(&name).map(drop),
+            unlinked => if_found(unlinked).map(drop),
+        }
+    }
+
+    /// Gives `name`, in this folder, a new name that is returned.
+    pub fn rename_aside(&self, name: &OsStr) -> io::Result<OsString> {
+        let mut aside = name.to_owned();
+        aside.push(format!(".before-provision-{}", jiff::Timestamp::now().as_nanosecond()));
+        fs::renameat(&self.folder, name, &self.folder, &aside)?;
+        Ok(aside)
     }
 
     /// Writes and syncs the replacement without putting it in place.
@@ -231,6 +249,11 @@ pub fn make_private_dirs(path: &Path) -> io::Result<()> {
         fs::fsync(&place.folder)?;
     }
     Ok(())
+}
+
+/// Whether nobody but root can change `path`, or the way to it, as far as it exists.
+pub fn only_root_controls(path: &Path) -> bool {
+    path.ancestors().flat_map(fs::stat).all(|stat| Perms::of(&stat).only_root_writes())
 }
 
 /// `path` with the links in it resolved, as far as it exists.

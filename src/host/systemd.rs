@@ -87,9 +87,9 @@ pub fn start_user_manager(user: &Account) -> Result<()> {
 }
 
 /// Stops a user's manager and all that logind holds for the user.
-pub fn stop_user_manager(name: &str, uid: u32) -> Result<()> {
+pub fn stop_user_manager(uid: u32) -> Result<()> {
     // This fails for a user whom logind does not know, which leaves nothing to do.
-    command("loginctl").args(["terminate-user", name]).output_with(b"")?;
+    command("loginctl").args(["terminate-user", &uid.to_string()]).output_with(b"")?;
     let units = [format!("user@{uid}.service"), format!("user-runtime-dir@{uid}.service")];
     systemctl(None).arg("stop").args(units).run().map(drop)
 }

@@ -56,7 +56,7 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
 
 fn account(cx: &Context, managed: &Managed, out: &mut Desired, why: &str) {
     let name = &managed.name;
-    out.want(Group { name: name.clone() }, GroupState { gid: managed.gid }, why)
+    out.want(Group { name: name.clone(), gid: managed.gid }, GroupState { gid: managed.gid }, why)
         .phase(Phase::Accounts);
     let harmless = cx
         .facts
@@ -73,7 +73,7 @@ fn account(cx: &Context, managed: &Managed, out: &mut Desired, why: &str) {
         subuids: managed.subuids.clone(),
         subgids: managed.subgids.clone(),
     };
-    out.want(User { name: name.clone() }, state, why).phase(Phase::Accounts);
+    out.want(User { name: name.clone(), uid: managed.uid }, state, why).phase(Phase::Accounts);
     let admission = Admission { name: name.clone(), uids: managed.uids() };
     let home =
         Home { path: managed.home.clone(), account: admission.clone(), gids: managed.gids() };

@@ -1,45 +1,16 @@
 //! The profile, settled against this machine: who the owner is, and which ids each agent has or
 //! will have. Because ids are chosen here, the plan of a fresh machine is exact.
 
-use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
-use super::{ids, paths};
+use super::{History, ids, paths};
 use crate::host::accounts::{Account, IdRange};
 use crate::host::facts::Facts;
 use crate::host::files::Perms;
 use crate::profile::{self, FilePath, Name, Problem, Profile, Source, did_you_mean};
-use crate::resource::admission::Admission;
-use crate::resource::user::User;
-
-/// The ids of resources that earlier applies wrote.
-#[derive(Default)]
-pub struct History {
-    pub ours: BTreeSet<String>,
-    /// Those of them that did not exist before.
-    pub made: BTreeSet<String>,
-    /// Including those since taken away.
-    pub ever: BTreeSet<String>,
-}
-
-impl History {
-    /// Whether this account is managed, but was there before us.
-    pub fn took_in(&self, name: &str) -> bool {
-        self.manages(name) && !self.made.contains(&User { name: name.into() }.to_string())
-    }
-
-    /// Whether an earlier apply made or took in this account.
-    pub fn manages(&self, name: &str) -> bool {
-        let ids = [
-            User { name: name.into() }.to_string(),
-            Admission { name: name.into(), uids: Vec::new() }.to_string(),
-        ];
-        ids.iter().any(|id| self.ours.contains(id))
-    }
-}
 
 /// An agent's or the push user's account, as it will be after the apply.
 #[derive(Clone, Debug)]
@@ -113,6 +84,7 @@ pub struct Context {
     pub push: Option<Managed>,
     /// Where our binary will be, for units and hooks to name.
     pub program: PathBuf,
+    directory_people: Vec<Account>,
     pub(super) named_files: Vec<paths::NamedFile>,
 }
 
@@ -140,7 +112,9 @@ impl Context {
             .map(|push| pool.account(&push.user, &["push", "user"]))
             .transpose()?;
         let program = super::install::program_path(&facts);
+        let directory_people = facts.accounts.directory_people();
         let mut cx = Self {
+            directory_people,
             profile,
             source,
             facts,
@@ -170,11 +144,16 @@ impl Context {
     /// Everyone whose home is closed to agents: root, the owner and every other person.
     pub fn people(&self) -> impl Iterator<Item = &Account> {
         let accounts = &self.facts.accounts;
-        let others = accounts.user("root").into_iter().chain(accounts.people()).filter(|it| {
-            let ours = self.managed().any(|managed| managed.name == it.name)
-                || self.history.manages(&it.name);
-            !ours && it.name != self.owner.name
-        });
+        let others = accounts
+            .user("root")
+            .into_iter()
+            .chain(accounts.people())
+            .chain(&self.directory_people)
+            .filter(|it| {
+                let ours = self.managed().any(|managed| managed.name == it.name)
+                    || self.history.manages(&it.name);
+                !ours && it.name != self.owner.name
+            });
         std::iter::once(&self.owner).chain(others)
     }
 

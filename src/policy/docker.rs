@@ -11,6 +11,7 @@ use super::template::fill;
 use super::{Agent, Context, Desired};
 use crate::host::files::Perms;
 use crate::host::systemd::{linger_file, runtime_dir};
+use crate::resource::package::is_half_installed;
 use crate::resource::{Phase, Reload, Unit};
 
 const LAUNCHER: &str = "/etc/provision/dockerd-inside";
@@ -55,11 +56,11 @@ fn packages(cx: &Context, out: &mut Desired) {
     let from_docker =
         |package: &str| Path::new(&format!("/var/lib/dpkg/info/{package}.list")).exists();
     // Docker's own packages conflict with the distribution's, so finish the set that is there.
-    if from_docker("docker-ce") || from_docker("docker-ce-cli") {
-        out.package("docker-ce", "dockerd");
+    let is_ce = from_docker("docker-ce") || from_docker("docker-ce-cli");
+    let engine = if is_ce { "docker-ce" } else { "docker.io" };
+    if is_ce {
         out.package("docker-ce-rootless-extras", "rootlesskit");
     } else {
-        out.package("docker.io", "dockerd");
         out.package("rootlesskit", "rootlesskit");
         if super::packages::has_separate_docker_cli() {
             out.package("docker-cli", "docker");
@@ -71,12 +72,16 @@ fn packages(cx: &Context, out: &mut Desired) {
     out.package("iptables", "iptables");
     out.package("iproute2", "ip");
     out.package("dbus-user-session", "/usr/lib/systemd/user/dbus.socket");
-    for (program, units) in [
-        ("dockerd", &["docker.service", "docker.socket"][..]),
-        ("containerd", &["containerd.service"]),
-    ] {
-        if !cx.facts.has_program(program) && !cx.facts.has_program("dockerd") {
-            out.packages.keep_off.extend(units.iter().map(|unit| (*unit).to_owned()));
-        }
+    // An install that failed half way left the units masked, and is taken up again.
+    let masked = |unit: &str| Path::new("/etc/systemd/system").join(unit).is_symlink();
+    let unfinished = masked("docker.service") && is_half_installed(engine);
+    if unfinished || !cx.facts.has_program("dockerd") {
+        let brings_containerd =
+            !cx.facts.has_program("containerd") || (unfinished && masked("containerd.service"));
+        let units = ["docker.service", "docker.socket"]
+            .into_iter()
+            .chain(brings_containerd.then_some("containerd.service"));
+        out.packages.keep_off.extend(units.map(String::from));
+        out.packages.names.push(engine.into());
     }
 }

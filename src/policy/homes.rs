@@ -10,8 +10,18 @@ use crate::resource::Phase;
 use crate::resource::access::{Access, Rights};
 use crate::resource::home::Home;
 
+impl Context {
+    /// `rights` with no more than the mode `most`, and no ACL entry for an account that we manage.
+    pub(super) fn shut_to_agents(&self, mut rights: Rights, most: u32) -> Rights {
+        if rights.has_acl() {
+            rights =
+                self.managed().fold(rights, |rights, it| rights.without(&it.uids(), &it.gids()));
+        }
+        rights.at_most(most)
+    }
+}
+
 pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
-    let uids: Vec<_> = cx.managed().flat_map(|it| it.uids()).collect();
     let gids: Vec<_> = cx.managed().flat_map(|it| it.gids()).collect();
     let mut closing = Vec::new();
     for person in cx.homes() {
@@ -20,7 +30,7 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
         let group = person.home.metadata().with_context(unreadable)?.gid();
         let agents_group = gids.iter().any(|it| it.contains(group));
         let most = if agents_group { 0o700 } else { cx.profile.homes.0 };
-        let closed = found.clone().without(&uids, &gids).at_most(most);
+        let closed = cx.shut_to_agents(found.clone(), most);
         if closed != found {
             let path = real_path(&person.home);
             closing.extend((found.mode & 0o001 != 0).then(|| path.clone()));

@@ -56,7 +56,10 @@ impl<'a> Pool<'a> {
         }
         let exists = found.is_some();
         let account = match found {
-            Some(account) => Account { home, ..account },
+            Some(account) => {
+                let gid = self.facts.accounts.group(name).map_or(account.gid, |group| group.gid);
+                Account { home, gid, ..account }
+            }
             None => self.new_account(name, home)?,
         };
         let accounts = &self.facts.accounts;
@@ -87,10 +90,10 @@ impl<'a> Pool<'a> {
             somebodys("comes from a directory service")
         } else if shares_uid {
             somebodys("shares its uid with another")
+        } else if self.history.manages(name) && accounts.group(name).is_some() {
+            return Ok(None);
         } else if accounts.group(name).is_none_or(|group| group.gid != account.gid) {
             format!("has a primary group that is not named {name}")
-        } else if self.history.manages(name) {
-            return Ok(None);
         } else if matches!(accounts.password(name), Password::Set | Password::Empty)
             || accounts.has_locked_password(name)
         {
@@ -117,7 +120,8 @@ impl<'a> Pool<'a> {
     }
 
     fn objection_to_new(&self, name: &str, home: &Path) -> Option<String> {
-        let group_is_ours = self.history.ours.contains(&Group { name: name.into() }.to_string());
+        let group_is_ours =
+            self.history.ours.contains(&Group { name: name.into(), gid: 0 }.to_string());
         let home_was_ours = self.history.ever.contains(&Home::id_of(home));
         if self.facts.accounts.group(name).is_some() && !group_is_ours {
             Some("is the name of an existing group, whose rights the account would get".into())
@@ -138,7 +142,10 @@ impl<'a> Pool<'a> {
         // An interrupted apply may have made the group, and walls that name its number.
         let begun = self.facts.accounts.group(name).map(|group| group.gid);
         let mut candidates = (self.next_id..=*people.end()).chain(people.clone());
-        let uid = begun
+        // An account that was deleted by hand gets back the uid that its files have.
+        let earlier = self.history.uid_of(name).filter(|id| begun.is_some() || is_free(id));
+        let uid = earlier
+            .or(begun)
             .filter(|id| matches!(Account::with_uid(*id), Ok(None)))
             .or_else(|| candidates.find(is_free));
         let uid = uid.context("no uid is free between UID_MIN and UID_MAX of /etc/login.defs")?;

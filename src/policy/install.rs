@@ -1,7 +1,6 @@
 //! Installs provision itself, the profile that was used and the files that it names, so that no
 //! unit, hook or timer depends on a home or a build folder.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
@@ -9,8 +8,8 @@ use anyhow::{Context as _, Result};
 use super::paths::NamedFile;
 use super::{Context, Desired};
 use crate::host::facts::Facts;
-use crate::host::files::Perms;
-use crate::profile::{INSTALLED, Source};
+use crate::host::files::{Perms, only_root_controls, real_path};
+use crate::profile::{CONFIG_DIR, INSTALLED, Source};
 use crate::resource::access::{Access, Rights};
 use crate::resource::copy::{Content, CopyState, FileCopy};
 use crate::resource::node::Node;
@@ -22,11 +21,9 @@ const LOCAL: &str = "/usr/local/bin/provision";
 /// Where the program will run from: where it is, if only root can change that.
 pub fn program_path(facts: &Facts) -> PathBuf {
     let running = &facts.program;
-    let only_roots =
-        |it: &Path| it.metadata().is_ok_and(|it| it.uid() == 0 && it.mode() & 0o002 == 0);
     let system = ["/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"];
     let in_place = system.iter().any(|it| *running == Path::new(it).join("provision"));
-    if in_place && running.ancestors().all(only_roots) { running.clone() } else { LOCAL.into() }
+    if in_place && only_root_controls(running) { running.clone() } else { LOCAL.into() }
 }
 
 pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
@@ -46,10 +43,8 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
         .phase(Phase::Base);
     cx.named_files.iter().for_each(|file| named_file(cx, file, out));
     let why = "What a bare `provision audit` or `apply` expects from now on.";
-    match profile_text(cx)? {
-        Some(text) => _ = out.file(INSTALLED, Perms::root(0o644), text, why).phase(Phase::Base),
-        None => out.keep(Node::at(INSTALLED)),
-    }
+    out.dir(CONFIG_DIR, Perms::root(0o755), why).phase(Phase::Base);
+    out.file(INSTALLED, Perms::root(0o644), profile_text(cx)?, why).phase(Phase::Base);
     Ok(())
 }
 
@@ -80,29 +75,29 @@ fn named_file(cx: &Context, NamedFile { source, installed, text }: &NamedFile, o
                 .phase(Phase::Base)
                 .reload(Reload::Restart(super::gateway::unit(cx)));
         }
-        (None, true) => {
-            out.keep(key);
-            if let Some(open) =
-                Rights::of(installed).ok().flatten().filter(|it| it.mode & 0o077 != 0)
-            {
-                let why = "Agents must not read the key.";
-                out.want(Access { path: installed.clone() }, open.at_most(0o600), why)
-                    .phase(Phase::Base);
-            }
+        (None, true) => out.keep(key),
+    }
+    if text.is_none()
+        && let Ok(Some(found)) = Rights::of(source)
+    {
+        let closed = cx.shut_to_agents(found.clone(), 0o770);
+        if closed != found {
+            let why = "Agents must not read the key.";
+            out.want(Access { path: real_path(source) }, closed, why).phase(Phase::Base);
         }
     }
 }
 
-/// The text to install, or none if the installed file is the one in use and needs no change.
-fn profile_text(cx: &Context) -> Result<Option<String>> {
+/// The text to install. An installed file that already means the same stays as it is.
+fn profile_text(cx: &Context) -> Result<String> {
     let means_the_same =
         |source: &Source| source.parse_installed().is_ok_and(|it| it == cx.profile);
     if cx.source.path.as_deref() != Some(Path::new(INSTALLED)) {
         let installed = Source::read(Path::new(INSTALLED)).ok().filter(means_the_same);
-        return installed.map_or_else(|| canonical(cx), |it| Ok(it.text)).map(Some);
+        return installed.map_or_else(|| canonical(cx), |it| Ok(it.text));
     }
     if means_the_same(&cx.source) {
-        return Ok(None);
+        return Ok(cx.source.text.clone());
     }
     // Someone edits this file by hand, so its comments are worth keeping.
     let mut edited = cx.source.clone();
@@ -113,7 +108,7 @@ fn profile_text(cx: &Context) -> Result<Option<String>> {
     }
     let candidates = [edited.with_owner(&cx.owner.name), Some(edited)];
     let kept = candidates.into_iter().flatten().find(means_the_same);
-    kept.map_or_else(|| canonical(cx), |it| Ok(it.text)).map(Some)
+    kept.map_or_else(|| canonical(cx), |it| Ok(it.text))
 }
 
 fn canonical(cx: &Context) -> Result<String> {

@@ -7,6 +7,7 @@ pub mod docker;
 pub mod egress;
 pub mod gateway;
 pub mod git;
+mod history;
 mod homes;
 mod ids;
 mod install;
@@ -25,8 +26,9 @@ pub mod wsl;
 
 use anyhow::Result;
 
-pub use context::{Agent, Context, History, Managed};
+pub use context::{Agent, Context, Managed};
 pub use desired::Desired;
+pub use history::History;
 
 pub struct Feature {
     pub name: &'static str,

@@ -10,7 +10,7 @@ use rustix::fs::{Access, AtFlags, CWD, accessat};
 
 use super::{Agent, Context};
 use crate::host::accounts::Account;
-use crate::host::files::real_path;
+use crate::host::files::{only_root_controls, real_path};
 use crate::profile::{self, CONFIG_DIR, Problem, TreePath};
 
 /// Nothing in these may be shared.
@@ -145,11 +145,9 @@ fn objection_to_tree(
 
 fn check_hooks(cx: &Context) -> Result<()> {
     let hooks = real_path(&cx.profile.git.hooks);
-    let only_roots =
-        |it: &Path| it.metadata().map_or(true, |it| it.uid() == 0 && it.mode() & 0o002 == 0);
     let in_home = ["/home", "/root"].iter().any(|it| hooks.starts_with(it));
     if in_home
-        || !hooks.ancestors().all(only_roots)
+        || !only_root_controls(&hooks)
         || cx.profile.trees.keys().any(|it| hooks.starts_with(it))
     {
         let message = "everyone's git runs these hooks, so only root may control their folder\nleave the key out, or name one under /etc";
@@ -159,6 +157,7 @@ fn check_hooks(cx: &Context) -> Result<()> {
 }
 
 fn settle_named_files(cx: &mut Context) -> Result<()> {
+    let trees: Vec<_> = cx.profile.trees.keys().cloned().collect();
     for (index, (at, file)) in cx.profile.named_files().into_iter().enumerate() {
         let source = profile::resolve(file, &cx.owner.home, cx.source.folder());
         let problem = |message: String| Problem::at(&at, message);
@@ -171,6 +170,12 @@ fn settle_named_files(cx: &mut Context) -> Result<()> {
         })?;
         if let Some(objection) = writable_by_agent(&source, &cx.agents)? {
             return Err(problem(objection).into());
+        }
+        if is_key && trees.iter().any(|tree| real_path(&source).starts_with(tree)) {
+            return Err(problem(
+                "the key lies in a tree, where agents can read it\nmove it out".into(),
+            )
+            .into());
         }
         let installed = match source.file_name() {
             _ if source.starts_with(CONFIG_DIR) && !source.iter().any(|it| it == "..") => {

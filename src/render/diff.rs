@@ -5,7 +5,7 @@ use similar::{ChangeTag, TextDiff};
 
 use super::style::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint, wrap};
 use crate::engine::{Action, Change};
-use crate::resource::Description;
+use crate::resource::{Description, OnConflict};
 
 /// `file:/etc/x` as `/etc/x`, and `user:agent` as `user agent`.
 pub fn title(change: &Change) -> String {
@@ -84,11 +84,10 @@ impl Shown {
     pub fn body(&self, change: &Change) -> String {
         let mut body = String::new();
         if change.conflict {
-            body += &wrap(
-                RED,
-                "      ",
-                "Conflict: this was changed after the apply. A file's text is kept aside.",
-            );
+            let kept = change.want.resource.on_conflict() == OnConflict::KeepAside;
+            let fate = if kept { " Its text is kept aside." } else { "" };
+            body +=
+                &wrap(RED, "      ", &format!("Conflict: this was changed after the apply.{fate}"));
         }
         // What goes away unedited was shown when it came.
         if self.action != Action::Remove || change.conflict {

@@ -43,17 +43,28 @@ impl Rights {
         })
     }
 
+    pub fn has_acl(&self) -> bool {
+        self.acl.is_some() || self.default_acl.is_some()
+    }
+
     pub fn names_group(&self, gid: u32) -> bool {
         self.acl.as_ref().is_some_and(|acl| acl.groups.contains_key(&gid))
     }
 
     /// Drops the entries that give these ids anything.
     pub fn without(mut self, uids: &[IdRange], gids: &[IdRange]) -> Self {
-        for acl in self.acl.iter_mut().chain(&mut self.default_acl) {
+        let strip = |acl: &mut Acl| {
+            let had_entries = acl.has_named_entries();
             acl.users
                 .retain(|uid, rights| *rights == 0 || !uids.iter().any(|it| it.contains(*uid)));
             acl.groups
                 .retain(|gid, rights| *rights == 0 || !gids.iter().any(|it| it.contains(*gid)));
+            had_entries && !acl.has_named_entries()
+        };
+        // A list that was there only for those entries goes with them.
+        self.default_acl.take_if(strip);
+        if let Some(emptied) = self.acl.take_if(strip) {
+            self.mode &= !0o070 | u32::from(emptied.group) << 3;
         }
         self
     }

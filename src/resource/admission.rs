@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Description, Kind, OnConflict, Preview, Step, Transition};
-use crate::host::accounts::IdRange;
+use crate::host::accounts::{Accounts, IdRange};
 use crate::host::facts::Facts;
 use crate::host::files::{self, Perms};
 use crate::host::systemd::{self, Init};
@@ -26,13 +26,27 @@ impl Admission {
         format!("/etc/provision/admitted/{}", self.name).into()
     }
 
-    /// Ends all that runs under these uids. In a chroot those processes are somebody else's.
+    pub fn uid(&self) -> u32 {
+        self.uids[0].first
+    }
+
+    /// Those of its uids that nobody else has been given since.
+    pub fn own_uids(&self, accounts: &Accounts) -> Vec<IdRange> {
+        let others = accounts.users.iter().map(|it| (&it.name, IdRange::only(it.uid)));
+        let others =
+            others.chain(accounts.subuids.0.iter().map(|(holder, range)| (holder, *range)));
+        let others: Vec<_> =
+            others.filter(|(name, _)| **name != self.name).map(|(_, range)| range).collect();
+        self.uids.iter().copied().filter(|own| !others.iter().any(|it| it.overlaps(*own))).collect()
+    }
+
+    /// Ends all that runs under its uids. In a chroot those processes are somebody else's.
     pub fn end_processes(&self) -> Result<()> {
-        let init = Init::detect();
-        if init == Init::Systemd {
-            systemd::stop_user_manager(&self.name, self.uids[0].first)?;
+        let (init, uids) = (Init::detect(), self.own_uids(&Accounts::read()?));
+        if init == Init::Systemd && uids.contains(&self.uids[0]) {
+            systemd::stop_user_manager(self.uid())?;
         }
-        if init == Init::Chroot { Ok(()) } else { processes::end(&self.uids) }
+        if init == Init::Chroot { Ok(()) } else { processes::end(&uids) }
     }
 }
 
@@ -58,7 +72,8 @@ impl Kind for Admission {
 
     fn preview(&self, change: &Transition<bool>, facts: &Facts) -> Result<Preview> {
         let ending = change.after.is_none() && facts.init != Init::Chroot;
-        let running = if ending { processes::of(&self.uids).count() } else { 0 };
+        let running =
+            if ending { processes::of(&self.own_uids(&facts.accounts)).count() } else { 0 };
         let work = (running > 0)
             .then(|| format!("ends {} of {}", text::count(running, "running program"), self.name));
         Ok(Preview { work: work.into_iter().collect(), notes: Vec::new() })
@@ -73,6 +88,6 @@ impl Kind for Admission {
     }
 
     fn describe(&self, _: &bool) -> Description {
-        Description::summary("may run")
+        Description::summary("allowed until this is undone")
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,8 @@ pub enum Content {
     /// The same secret as the source, or one whose source is gone.
     Secret,
     OtherSecret,
+    /// A link, which may lead into a home or a build folder.
+    Link(PathBuf),
 }
 
 impl Content {
@@ -48,6 +50,14 @@ impl fmt::Display for FileCopy {
 }
 
 impl FileCopy {
+    /// Whether someone put a newer key here than the source has, or the source is gone.
+    fn is_the_only_copy(&self) -> bool {
+        let read =
+            |path: &Path| Some((std::fs::read(path).ok()?, path.metadata().ok()?.modified().ok()?));
+        let Some((ours, written)) = read(&self.path) else { return false };
+        read(&self.source).is_none_or(|(theirs, changed)| theirs != ours && changed <= written)
+    }
+
     /// The bytes that have this digest: the source, or what an earlier apply replaced.
     fn find(&self, digest: &str, reverses: &[PathBuf]) -> Result<Vec<u8>> {
         let places = reverses.iter().map(|folder| folder.join(digest)).chain([self.source.clone()]);
@@ -65,7 +75,13 @@ impl Kind for FileCopy {
     }
 
     fn read(&self, _: &Facts) -> Result<Option<CopyState>> {
-        let Some(place) = if_found(Place::through_link(&self.path))? else { return Ok(None) };
+        let Some(place) = if_found(Place::of(&self.path))? else { return Ok(None) };
+        if let Ok(target) = self.path.read_link() {
+            return Ok(Some(CopyState {
+                perms: Perms::root(0o777),
+                content: Content::Link(target),
+            }));
+        }
         let Some((file, perms)) = place.open()? else { return Ok(None) };
         let mut content = Content::digest(file)?;
         if self.secret {
@@ -83,11 +99,15 @@ impl Kind for FileCopy {
         {
             files::replace(&step.folder.join(digest), &content, Perms::root(0o600))?;
         }
+        if self.secret && self.is_the_only_copy() {
+            step.keep_aside(&self.path, &std::fs::read(&self.path)?)?;
+        }
         let Some(after) = &change.after else { return Ok(files::remove(&self.path)?) };
         let content = match &after.content {
             Content::Blake3(digest) => Some(self.find(digest, change.reverses)?),
             Content::Secret => if_found(std::fs::read(&self.source))?,
             Content::OtherSecret => None,
+            Content::Link(target) => return Ok(Place::of(&self.path)?.link_to(target)?),
         };
         match content {
             Some(content) => Place::of(&self.path)?.replace(&content, after.perms)?,
@@ -102,6 +122,7 @@ impl Kind for FileCopy {
     fn describe(&self, state: &CopyState) -> Description {
         Description::summary(match &state.content {
             Content::Blake3(digest) => format!("{}, blake3 {}", state.perms, &digest[..12]),
+            Content::Link(target) => format!("link to {}", target.display()),
             Content::Secret => format!("{}, a key that is not shown", state.perms),
             Content::OtherSecret => format!("{}, another key", state.perms),
         })

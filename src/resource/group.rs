@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Description, Kind, Step, Transition};
+use super::{Description, Kind, Preview, Step, Transition};
 use crate::host::accounts::Accounts;
 use crate::host::command::{Run, command};
 use crate::host::facts::Facts;
@@ -14,6 +14,8 @@ use crate::host::shadow;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Group {
     pub name: String,
+    /// A group of this name with another gid is somebody else's.
+    pub gid: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,7 +33,23 @@ impl Kind for Group {
     type State = GroupState;
 
     fn read(&self, facts: &Facts) -> Result<Option<GroupState>> {
-        Ok(facts.accounts.group(&self.name).map(|group| GroupState { gid: group.gid }))
+        Ok(facts
+            .accounts
+            .group(&self.name)
+            .filter(|group| group.gid == self.gid)
+            .map(|group| GroupState { gid: group.gid }))
+    }
+
+    fn preview(&self, change: &Transition<GroupState>, facts: &Facts) -> Result<Preview> {
+        let taken =
+            facts.accounts.groups.iter().find(|it| it.gid == self.gid || it.name == self.name);
+        if let (None, Some(_), Some(other)) = (&change.before, &change.after, taken) {
+            bail!(
+                "its name or gid now belongs to the group {}\nnothing was changed; list it in the profile and apply, for a new one",
+                other.name
+            );
+        }
+        Ok(Preview::default())
     }
 
     fn write(&self, change: &Transition<GroupState>, _: &mut Step) -> Result<()> {
@@ -53,10 +71,9 @@ impl Kind for Group {
                 found = None;
             }
             match (found, wanted) {
-                _ if found == wanted => Ok(()),
-                (None, _) => run("groupadd", wanted),
-                (_, None) => run("groupdel", None),
-                _ => run("groupmod", wanted),
+                (None, Some(_)) => run("groupadd", wanted),
+                (Some(gid), None) if gid == self.gid => run("groupdel", None),
+                _ => Ok(()),
             }
         })
     }

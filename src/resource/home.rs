@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::admission::Admission;
 use super::{Description, Kind, OnConflict, Preview, Step, Transition, tree};
-use crate::host::accounts::IdRange;
+use crate::host::accounts::{Accounts, IdRange};
 use crate::host::acl::{Acl, Which};
 use crate::host::command::{Run, command};
 use crate::host::facts::Facts;
@@ -81,7 +81,10 @@ impl Home {
     }
 
     fn hand_to_root(&self, folder: &Path) -> Result<()> {
-        tree::hand_over(folder, &self.account.uids, &self.gids, (0, 0)).map(drop)
+        let uids = self.account.own_uids(&Accounts::read()?);
+        // Ids are given out in pairs, so if a uid is somebody else's now, so may a gid be.
+        let gids = if uids == self.account.uids { &self.gids[..] } else { &[] };
+        tree::hand_over(folder, &uids, gids, (0, 0)).map(drop)
     }
 
     /// Whether `inside`, relative to the home, is more than we or an idle Docker daemon put there.
@@ -117,7 +120,7 @@ impl Home {
     }
 
     fn is_released_by(&self, change: &Transition<Perms>) -> bool {
-        change.after.is_none_or(|after| after.uid != self.account.uids[0].first)
+        change.after.is_none_or(|after| after.uid != self.account.uid())
     }
 }
 
@@ -138,12 +141,23 @@ impl Kind for Home {
         Some(self.path.clone())
     }
 
-    fn read(&self, _: &Facts) -> Result<Option<Perms>> {
+    fn read(&self, facts: &Facts) -> Result<Option<Perms>> {
+        // The name has since been given to somebody else, and the home with it.
+        if facts.accounts.user(&self.account.name).is_some_and(|it| it.uid != self.account.uid()) {
+            return Ok(None);
+        }
         let folder = if_found(files::open_dir(&self.path))?;
         Ok(folder.map(rustix::fs::fstat).transpose()?.as_ref().map(Perms::of))
     }
 
-    fn preview(&self, change: &Transition<Perms>, _: &Facts) -> Result<Preview> {
+    fn preview(&self, change: &Transition<Perms>, facts: &Facts) -> Result<Preview> {
+        let still_ours =
+            facts.accounts.user(&self.account.name).is_some_and(|it| it.uid == self.account.uid());
+        if still_ours && change.before.is_none() && change.after.is_none() {
+            let work =
+                vec!["is gone already; what the account left elsewhere becomes root's".into()];
+            return Ok(Preview { work, notes: Vec::new() });
+        }
         let goes = change.before.is_some() && change.after.is_none();
         let note = goes.then(|| {
             format!(
@@ -171,14 +185,10 @@ impl Kind for Home {
         } else if let Some(after) = change.after {
             if place.stat()?.is_none() {
                 self.create(&place, after)?;
-            } else if change.before.is_some_and(|before| before.uid == 0) {
-                // A home that an undo kept goes back to its agent.
-                tree::hand_over(
-                    &real,
-                    &[IdRange::only(0)],
-                    &[IdRange::only(0)],
-                    (after.uid, after.gid),
-                )?;
+            } else if let Some(before) = change.before.filter(|before| before.uid != after.uid) {
+                // A home that an undo kept, or whose account got a new uid, goes back to its agent.
+                let (uids, gids) = ([IdRange::only(before.uid)], [IdRange::only(before.gid)]);
+                tree::hand_over(&real, &uids, &gids, (after.uid, after.gid))?;
             }
         }
         let folder = File::from(files::open_dir(&self.path)?);
@@ -190,6 +200,11 @@ impl Kind for Home {
     }
 
     fn describe(&self, perms: &Perms) -> Description {
-        Description::summary(perms.to_string())
+        let holder = if perms.uid == self.account.uid() {
+            self.account.name.clone()
+        } else {
+            format!("uid {}", perms.uid)
+        };
+        Description::summary(format!("{:o} {holder}", perms.mode))
     }
 }

@@ -1,13 +1,14 @@
 //! What the engine needs from a kind of resource.
 
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::host::facts::Facts;
+use crate::host::files::{self, Perms};
 
 /// Something on the machine that can be read and written. Its `Display` is its id, such as
 /// `user:agent`; fields that the id leaves out only say how to write it.
@@ -56,6 +57,8 @@ pub enum Lifetime {
 pub enum OnConflict {
     /// Shows the conflict and reverses it all the same, since it is ours.
     Proceed,
+    /// The same, and in an apply too. Its write keeps a copy of the edit.
+    KeepAside,
     /// Shows the conflict and leaves it alone, since it is theirs.
     Leave,
     /// It changes by itself, so a difference is no news.
@@ -90,7 +93,17 @@ pub struct Step {
 }
 
 impl Step {
-    /// Tells the user something once the step is over.
+    /// Saves what `path` held, for root alone, and says where.
+    pub fn keep_aside(&mut self, path: &Path, content: &[u8]) -> Result<()> {
+        let copy = self.kept.join(path.strip_prefix("/")?);
+        files::make_private_dirs(copy.parent().expect("it is under the kept folder"))?;
+        files::replace(&copy, content, Perms::root(0o600))?;
+        self.say(format!("Your edit of {} is kept as {}", path.display(), copy.display()));
+        Ok(())
+    }
+
+    /// Tells the user something once the step is over. A message that starts with two spaces is not
+    /// wrapped, so that it can be copied.
     pub fn say(&mut self, message: impl Into<String>) {
         self.said.push(message.into());
     }

@@ -90,9 +90,7 @@ fn state_of(place: &Place) -> Result<Option<NodeState>> {
 
 /// Renames what is in the way, within its folder, where its owner will find it.
 pub fn move_aside(place: &Place, path: &Path, step: &mut Step) -> Result<()> {
-    let mut aside = place.name.clone();
-    aside.push(format!(".before-provision-{}", jiff::Timestamp::now().as_millisecond()));
-    rustix::fs::renameat(&place.folder, &place.name, &place.folder, &aside)?;
+    let aside = place.rename_aside(&place.name)?;
     step.say(format!("{} was in the way, and is now named {}", path.display(), aside.display()));
     Ok(())
 }
@@ -107,6 +105,8 @@ fn remove_if_empty(place: &Place) -> Result<bool> {
 
 impl Kind for Node {
     type State = NodeState;
+
+    const ON_CONFLICT: OnConflict = OnConflict::KeepAside;
 
     fn path(&self) -> Option<PathBuf> {
         Some(self.path.clone())
@@ -131,14 +131,7 @@ impl Kind for Node {
                 move_aside(&place, &self.path, step)?;
             }
             (Some(NodeState::File { text, .. }), _) if step.conflict => {
-                let copy = step.kept.join(self.path.strip_prefix("/")?);
-                files::make_private_dirs(copy.parent().expect("it is under the kept folder"))?;
-                files::replace(&copy, text.as_bytes(), Perms::root(0o600))?;
-                step.say(format!(
-                    "your edit of {} is kept as {}",
-                    self.path.display(),
-                    copy.display()
-                ));
+                step.keep_aside(&self.path, text.as_bytes())?;
             }
             _ => {}
         }

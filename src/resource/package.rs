@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::{Description, Kind, Lifetime, Step, Transition};
 use crate::host::command::{self, Run, command};
 use crate::host::facts::Facts;
-use crate::host::files::if_found;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Packages {
@@ -22,6 +21,22 @@ impl fmt::Display for Packages {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("packages")
     }
+}
+
+/// Without dpkg, nothing is installed by it.
+fn dpkg_status() -> String {
+    String::from_utf8_lossy(&std::fs::read("/var/lib/dpkg/status").unwrap_or_default()).into_owned()
+}
+
+fn state_in<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    let start = format!("Package: {name}\n");
+    let record = status.split("\n\n").find(|record| record.starts_with(&start))?;
+    record.lines().find(|line| line.starts_with("Status: "))?.rsplit(' ').next()
+}
+
+pub fn is_half_installed(name: &str) -> bool {
+    let settled = ["installed", "not-installed", "config-files"];
+    state_in(&dpkg_status(), name).is_some_and(|state| !settled.contains(&state))
 }
 
 impl Packages {
@@ -71,13 +86,8 @@ impl Kind for Packages {
     const LIFETIME: Lifetime = Lifetime::Forever;
 
     fn read(&self, _: &Facts) -> Result<Option<Vec<String>>> {
-        let status = if_found(std::fs::read("/var/lib/dpkg/status"))?.unwrap_or_default();
-        let status = String::from_utf8_lossy(&status);
-        let is_installed = |name: &&String| {
-            let mut records =
-                status.split("\n\n").filter(|it| it.starts_with(&format!("Package: {name}\n")));
-            records.any(|record| record.contains(" ok installed\n"))
-        };
+        let status = dpkg_status();
+        let is_installed = |name: &&String| state_in(&status, name) == Some("installed");
         let installed: Vec<_> = self.names.iter().filter(is_installed).cloned().collect();
         Ok(Some(installed).filter(|it| !it.is_empty()))
     }
@@ -85,7 +95,10 @@ impl Kind for Packages {
     fn write(&self, _: &Transition<Vec<String>>, _: &mut Step) -> Result<()> {
         self.set_units("mask")?;
         let installed = self.install().context("mend what apt reports, or install these yourself");
-        self.set_units("unmask")?;
+        // A package that is half there would start its daemon when apt next runs, so it stays masked.
+        if installed.is_ok() || !self.names.iter().any(|name| is_half_installed(name)) {
+            self.set_units("unmask")?;
+        }
         installed?;
         self.set_units("disable")
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::admission::Admission;
@@ -18,6 +18,8 @@ use crate::host::{processes, shadow};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct User {
     pub name: String,
+    /// An account of this name with another uid is somebody else's.
+    pub uid: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,7 +42,7 @@ impl fmt::Display for User {
 
 impl User {
     pub fn state(&self, accounts: &Accounts) -> Option<UserState> {
-        let account = accounts.user(&self.name)?;
+        let account = accounts.user(&self.name).filter(|account| account.uid == self.uid)?;
         Some(UserState {
             uid: account.uid,
             gid: account.gid,
@@ -92,6 +94,8 @@ impl User {
             }
             // A userdel that was killed left lines which it removes only along with an account.
             self.add(&["--no-user-group".into()])?;
+        } else if self.state(&accounts).is_none() {
+            return Ok(());
         }
         self.run("userdel", &[])
     }
@@ -138,7 +142,7 @@ fn outdated_processes(found: &UserState, after: &UserState, accounts: &Accounts)
     let lost: Vec<_> =
         lost.filter_map(|name| accounts.group(name)).map(|group| group.gid).collect();
     let renumbered =
-        (found.uid, &found.subuids, &found.subgids) != (after.uid, &after.subuids, &after.subgids);
+        (found.gid, &found.subuids, &found.subgids) != (after.gid, &after.subuids, &after.subgids);
     if Init::detect() == Init::Chroot || (lost.is_empty() && !renumbered) {
         return 0;
     }
@@ -165,6 +169,25 @@ impl Kind for User {
     }
 
     fn preview(&self, change: &Transition<UserState>, facts: &Facts) -> Result<Preview> {
+        if let (None, Some(after)) = (&change.before, &change.after) {
+            let accounts = &facts.accounts;
+            let by_id = accounts
+                .users
+                .iter()
+                .find(|it| it.uid == after.uid || it.name == self.name)
+                .map(|it| &it.name);
+            let overlaps = |range: &IdRange| after.subuids.iter().any(|it| it.overlaps(*range));
+            let by_range = accounts
+                .subuids
+                .0
+                .iter()
+                .find(|(holder, range)| *holder != self.name && overlaps(range));
+            if let Some(other) = by_id.or(by_range.map(|(holder, _)| holder)) {
+                bail!(
+                    "its name or ids now belong to the account {other}\nnothing was changed; list it in the profile and apply, for new ones"
+                );
+            }
+        }
         let states = change.before.as_ref().zip(change.after.as_ref());
         let outdated =
             states.map_or(0, |(found, after)| outdated_processes(found, after, &facts.accounts));

@@ -6,8 +6,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Resource, State, Unit};
-use crate::host::command::{self, Run, command};
+use crate::host::command::{self, Run, command, stdout_of};
 use crate::host::systemd::{Init, systemctl};
+
+/// What systemctl exits with when a unit is not installed.
+const NO_SUCH_UNIT: i32 = 5;
 
 /// Changes go up in this order and come down in the reverse, so that the walls stand before an
 /// agent's account exists and after it is gone.
@@ -54,7 +57,7 @@ impl Want {
 pub enum Reload {
     /// systemd reads its unit files again.
     Systemd,
-    /// A command that is harmless to repeat. It is dropped if its program is gone or no systemd
+    /// A command that is harmless to repeat. It is dropped if its program or unit is gone or no systemd
     /// runs, since the next boot then reads the files.
     Command(Vec<String>),
     /// Restarts a unit, if it runs.
@@ -73,7 +76,15 @@ impl Reload {
         match self {
             Self::Systemd => systemctl(None).arg("daemon-reload").run().map(drop),
             Self::Command(words) if command::find(&words[0]).is_none() => Ok(()),
-            Self::Command(words) => command(&words[0]).args(&words[1..]).run().map(drop),
+            Self::Command(words) => {
+                let mut program = command(&words[0]);
+                let output = program.args(&words[1..]).output_with(b"")?;
+                if output.status.code() == Some(NO_SUCH_UNIT) {
+                    Ok(())
+                } else {
+                    stdout_of(&program, output).map(drop)
+                }
+            }
             Self::Restart(unit) => unit.restart(),
         }
     }

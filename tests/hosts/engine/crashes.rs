@@ -160,11 +160,20 @@ fn a_failing_step_stops_with_its_cause_and_can_be_finished() {
 }
 
 #[test]
-fn a_failing_package_install_changes_no_account() {
+fn a_failing_package_install_changes_no_account_and_starts_no_root_daemon() {
     let host = Host::boot("bare");
     host.root("mv /var/local/debs /var/local/away").ok();
-    host.apply(PLAIN).exits(1).says("apt-get").says("nftables").says("apply again");
-    host.root("not id agent; mv /var/local/away /var/local/debs").ok();
-    host.apply(PLAIN).ok();
+    host.provision("apply --yes").exits(1).says("apt-get").says("nftables").says("apply again");
+
+    // This time the packages are unpacked, and dpkg then fails to set them up.
+    host.root("mv /var/local/away /var/local/debs").ok();
+    let refuse = "pre-invoke=test $DPKG_HOOK_ACTION != configure || ! test -e /usr/sbin/dockerd\n";
+    host.write("/etc/dpkg/dpkg.cfg.d/refuse", refuse);
+    host.provision("apply --yes").exits(1).says("apt-get");
+    host.root("not id agent; command -v dockerd; rm /etc/dpkg/dpkg.cfg.d/refuse").ok();
+
+    host.provision("apply --yes").ok();
     host.assert_converged();
+    host.root("not pgrep -u root -x 'dockerd|containerd'; systemctl is-enabled docker.socket")
+        .says("disabled");
 }

@@ -24,7 +24,7 @@ fn main_job(image: &str) {
     let before = host.snapshot();
     let planned = host.provision("plan --json").ok();
     host.provision("apply").exits(1).says("no terminal");
-    at_prompt(&host, &format!("{BUILT} apply"), "[y/N]", "", "n").exits(1).says("through sudo");
+    at_prompt(&host, &format!("{BUILT} apply"), "[y/N]", "", "n").exits(1).says("Using sudo");
     host.assert_same_as(&before, "after a plan and two refusals");
 
     at_prompt(&host, &format!("{BUILT} apply"), "[y/N]", "", "y")

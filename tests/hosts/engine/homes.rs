@@ -39,3 +39,13 @@ fn homes_close_without_losing_what_else_they_allow() {
     host.assert_converged();
     host.root(serve).ok();
 }
+
+#[test]
+fn the_home_of_someone_from_a_directory_service_closes_too() {
+    let host = Host::boot("engine");
+    let record = r#"{"userName":"kim","uid":70000,"gid":70000,"homeDirectory":"/home/kim"}"#;
+    host.write("/etc/userdb/kim.user", record);
+    host.root("ln -s kim.user /etc/userdb/70000.user; install -d -o kim -m 755 /home/kim; not grep kim /etc/passwd").ok();
+    host.apply(PLAIN).ok();
+    assert_eq!(host.root("stat -c %a /home/kim").text(), "750");
+}

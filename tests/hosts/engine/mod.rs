@@ -5,6 +5,7 @@ mod crashes;
 mod drift;
 mod first_apply;
 mod homes;
+mod interference;
 mod laws;
 mod no_systemd;
 mod profiles;
