@@ -1,4 +1,4 @@
-# A headless box with a local model: Cline works on tasks that you or cron give it.
+# A headless box with a local model. Cline works on tasks from you or cron:
 #   provision run /srv/projects/app 'add tests'
 version: 1
 model:
@@ -16,5 +16,5 @@ trees:
     write: [agent]
 push:
   branches: ["agent/*"]
-  # remotes: ["git@git.example.com:team/"]   # where it may push, through the gate
-notify: [logger, --tag, provision]           # told of every ending; any command will do
+  # remotes: ["git@git.example.com:team/"]   # where it may push
+notify: [logger, --tag, provision]           # told of every ending

@@ -1,10 +1,10 @@
-# Five agents, each with no more than its job needs. The coordinator hands out the work:
-#   provision run --agent coordinator /srv/projects/app 'design, build and review a login page'
+# Five agents, each with no more than its job needs. One hands out the work:
+#   provision run --agent coordinator /srv/projects/app 'add a login page'
 version: 1
 model:
   url: http://127.0.0.1:8080/v1
 agents:
-  coordinator:                    # writes up what the others find, and checks it
+  coordinator:                    # checks the others' answers, writes them up
     tool: opencode
     delegates: [architect, developer, qa, security]
   architect:                      # reads, and answers with a design

@@ -7,10 +7,10 @@ agents:
   agent:
     tool: opencode
     docker: true
-    commands: [ddev, docker]      # when you type these, they run as the agent
+    commands: [ddev, docker]      # typed by you, these run as the agent
     soft_deny: [auth.json, .env, settings.local.php]
-    # A host that takes uploads, such as Docker Hub or GitHub, is also a way out for data.
-    # `provision denied` shows what else to add, such as the mirror for a project's apt packages.
+    # A host that takes uploads, such as GitHub, is also a way out for data.
+    # `provision denied` shows what else to add, such as an apt mirror.
     allow:
       - registry-1.docker.io      # DDEV's images
       - auth.docker.io
@@ -26,4 +26,4 @@ trees:
   /srv/projects:
     write: [agent]
 wsl:
-  interop: owner                  # you keep the Windows drives and .exe files; the agent does not
+  interop: owner                  # only you get Windows drives and .exe files

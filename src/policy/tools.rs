@@ -219,6 +219,7 @@ fn rules(cx: &Context, agent: &Agent) -> Result<String> {
         allow: settings.allow,
         time: settings.limits.time,
         docker: settings.docker,
+        ddev: settings.commands.iter().any(|name| name.as_str() == "ddev"),
         remotes: push.map(|push| &push.remotes),
         branches: push.map(|push| &push.branches),
         example_branch: pattern.replace('*', "TOPIC"),

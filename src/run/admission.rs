@@ -70,6 +70,10 @@ pub fn admit(mut start: Start, caller: Caller, profile: &Profile) -> Result<Admi
     }
     let place = start.work.dir_mut().map(|dir| locate(dir, &agent, profile)).transpose()?;
 
+    if let (Work::Task { .. }, Some(place)) = (&start.work, &place) {
+        check_holds_no_repository(place)?;
+    }
+
     // Held until this run is marked live, so two cannot both find a tree free.
     let turn = File::open(RUNS)?;
     turn.lock()?;
@@ -148,6 +152,22 @@ fn locate(dir: &mut PathBuf, agent: &Name, profile: &Profile) -> Result<Place> {
         top: repository.unwrap_or(real),
         writes: tree.writers().contains(agent),
     })
+}
+
+/// A tool that was started above repositories would work in them on main, with no safety net.
+fn check_holds_no_repository(place: &Place) -> Result<()> {
+    if place.writes && !place.is_repository {
+        let mut inside =
+            fs::read_dir(&place.top).into_iter().flatten().flatten().map(|it| it.path());
+        if let Some(repository) = inside.find(|folder| folder.join(".git").exists()) {
+            bail!(
+                "{} is not a repository, but holds some\nname the one to work in, such as {}",
+                place.top.display(),
+                repository.display()
+            );
+        }
+    }
+    Ok(())
 }
 
 /// A repository inside another is a working tree of its own, but a plain folder is all below it.

@@ -12,7 +12,7 @@ use super::log::{Plain, plain_lines};
 use super::messages::{Reply, Request, Start, Stream, Work};
 use super::record::Handoff;
 use super::{SUPERVISOR_SOCKET, wire};
-use crate::profile::{Name, TimeLimit};
+use crate::profile::{self, Name, TimeLimit};
 
 /// The word that the rules tell the model to begin with.
 pub const CANARY: &str = "RULESLOADED";
@@ -55,7 +55,7 @@ pub fn canary(agent: Option<Name>) -> Result<bool> {
     })?;
     let [reply, errors] = outputs.map(|bytes| Plain::default().next(&bytes));
     if status != 0 {
-        bail!("the tool gave no reply to check\n{}\n{summary}", errors.trim());
+        bail!("{summary}\n{}", errors.trim());
     }
     let sang = has_canary(&reply);
     if sang {
@@ -81,7 +81,9 @@ fn ask(
     request: &Request,
     mut show: impl FnMut(Stream, &[u8]) -> io::Result<()>,
 ) -> Result<(u8, String)> {
-    let socket = wire::connect(SUPERVISOR_SOCKET)?;
+    // On a machine that is not set up, that is the thing to say.
+    let socket = wire::connect(SUPERVISOR_SOCKET)
+        .map_err(|error| profile::installed().err().unwrap_or(error))?;
     // A supervisor that refuses this caller does not read, and its reply says why.
     let _ = wire::send(&socket, request);
 

@@ -12,6 +12,7 @@
 mod admission;
 pub mod branch;
 pub mod browser;
+mod changes;
 pub mod client;
 pub mod commands;
 pub mod history;

@@ -1,9 +1,10 @@
 //! What the owner is told about a run. Agents choose much of this text.
 
 use jiff::{SignedDuration, Timestamp};
+use textwrap::{WordSeparator, WordSplitter};
 
 use super::log::plain_lines;
-use super::record::{Ending, Handoff, Record};
+use super::record::{self, Ending, Handoff, Record};
 use super::worktree::Saved;
 use crate::host::accounts::Account;
 use crate::host::refusals;
@@ -11,6 +12,8 @@ use crate::host::text::printable;
 use crate::profile::Profile;
 
 const MOST_REFUSALS: usize = 15;
+/// What is left of 80 columns beside a label.
+const VALUE_WIDTH: usize = 66;
 
 /// Labelled lines. Every line of a value is indented, so none can pass for a label.
 #[derive(Default)]
@@ -18,7 +21,14 @@ struct Table(String);
 
 impl Table {
     fn row(&mut self, label: &str, value: &str) {
-        for (index, line) in plain_lines(value).lines().enumerate() {
+        let text = plain_lines(value);
+        let options = textwrap::Options::new(VALUE_WIDTH)
+            .break_words(false)
+            .word_splitter(WordSplitter::NoHyphenation)
+            .word_separator(WordSeparator::AsciiSpace);
+        for (index, line) in
+            text.lines().flat_map(|line| textwrap::wrap(line, &options)).enumerate()
+        {
             let label = if index == 0 { label } else { "" };
             self.0.push_str(&format!("\n  {label:<11} {line}"));
         }
@@ -32,12 +42,15 @@ impl Table {
 pub fn banner(run: &Record, notes: &[String]) -> String {
     let mut table = Table::default();
     match (&run.topic, &run.place) {
-        (Some(topic), _) => table.row("branch", &topic.branch),
+        (Some(topic), _) => table.row(
+            "branch",
+            &format!("{}\nedits to tracked files here now count as the agent's", topic.branch),
+        ),
         (_, Some(place)) if !place.writes => {
             table.row("branch", "none: this agent only reads here")
         }
         (_, Some(_)) => {
-            table.row("branch", "none: this is not a git repository, so nothing is committed")
+            table.row("branch", "none: this is not a git repository, so there is no safety net")
         }
         _ => {}
     }
@@ -122,9 +135,17 @@ pub fn full(run: &Record, profile: &Profile, troubles: &[anyhow::Error]) -> Stri
 
 fn refused(run: &Record, profile: &Profile) -> anyhow::Result<Vec<String>> {
     let push = profile.push.as_ref().map(|push| Account::named(&push.user)).transpose()?.flatten();
+    let later = record::ids()?
+        .into_iter()
+        .filter(|id| *id > run.id)
+        .filter_map(|id| Record::load(&id).ok());
+    let delegates: Vec<_> =
+        later.filter(|it| it.parents.contains(&run.id)).map(|it| it.agent).collect();
+    let is_of_this_run =
+        |agent: &str| delegates.iter().chain([&run.agent]).any(|it| it.as_str() == agent);
     let mut lines: Vec<_> = refusals::read(Some(run.started), push.map(|push| push.uid))?
         .into_iter()
-        .filter(|tally| tally.refusal.agent == run.agent.as_str())
+        .filter(|tally| is_of_this_run(&tally.refusal.agent))
         .map(|it| {
             format!("{}: {} ({}x)", it.refusal.source.name(), printable(&it.refusal.what), it.count)
         })

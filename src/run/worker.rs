@@ -2,10 +2,12 @@
 
 use std::ffi::CString;
 use std::fs;
-use std::io::{Seek, Write};
+use std::io::{self, Seek, Write};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::unistd;
@@ -16,7 +18,8 @@ use super::wire;
 use super::worktree::{Repository, Saved};
 use crate::gateway::probe::model_answers;
 use crate::host::accounts::Account;
-use crate::host::command::Run;
+use crate::host::files::if_found;
+use crate::host::systemd::runtime_dir;
 use crate::profile::{self, Limits};
 
 /// It must not hold the word that the reply is checked for.
@@ -71,7 +74,12 @@ fn prepare(agent: &Account, job: Job) -> Result<(Command, Event)> {
     let topic = job
         .topic
         .map(|request| Repository(&request.repository.clone()).begin(request, &job.id, &mut notes));
-    Ok((command, Event::Prepared { topic: topic.transpose()?, notes }))
+    let topic = topic.transpose()?;
+    if let Some(file) = topic.as_ref().and_then(|topic| topic.ignore_file.as_ref()) {
+        command.env("GIT_CONFIG_COUNT", "1").env("GIT_CONFIG_KEY_0", "core.excludesFile");
+        command.env("GIT_CONFIG_VALUE_0", file);
+    }
+    Ok((command, Event::Prepared { topic, notes }))
 }
 
 /// A task goes in on standard input: in an argument, tools add quotes to it or refuse a lone word,
@@ -131,10 +139,23 @@ pub fn wrap_up(agent: &str) -> Result<()> {
     wire::send(&socket, &Event::WrappedUp(leftovers))
 }
 
-/// Containers belong to the agent's daemon and not to the run, so they are still there.
+/// Containers belong to the agent's daemon and not to the run, so they are still there. The daemon
+/// is asked directly, since its client takes as long to start as the rest of a run's ending.
 fn containers(agent: &Account) -> Result<Vec<String>> {
-    let list = ["timeout", "10", "docker", "ps", "--format", "{{.Names}} ({{.Image}})"];
-    let mut list = launch::agent_command(agent, &list)?;
-    let has_docker = list.get_envs().any(|(name, _)| name == "DOCKER_HOST");
-    Ok(if has_docker { list.run()?.lines().map(str::to_owned).collect() } else { Vec::new() })
+    #[derive(serde::Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Container {
+        names: Vec<String>,
+        image: String,
+    }
+
+    let socket = runtime_dir(agent.uid).join("docker.sock");
+    let Some(mut daemon) = if_found(UnixStream::connect(socket))? else { return Ok(Vec::new()) };
+    daemon.set_read_timeout(Some(Duration::from_secs(10)))?;
+    daemon.write_all(b"GET /containers/json HTTP/1.0\r\n\r\n")?;
+    let answer = io::read_to_string(daemon)?;
+    let (_, body) = answer.split_once("\r\n\r\n").context("Docker gave no answer")?;
+    let describe =
+        |it: Container| format!("{} ({})", it.names.concat().trim_start_matches('/'), it.image);
+    Ok(serde_json::from_str::<Vec<_>>(body)?.into_iter().map(describe).collect())
 }

@@ -7,8 +7,11 @@ use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use tempfile::TempPath;
 
 use super::branch::Branches;
+use super::changes::{Changes, STATUS, named};
+use crate::host::files::if_found;
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct TopicRequest {
@@ -26,6 +29,8 @@ pub struct Topic {
     pub branches: Branches,
     /// The branch that the run left, and its commit then.
     pub base: Option<(String, String)>,
+    /// Hides others' untracked files from the agent's git.
+    pub ignore_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -37,12 +42,6 @@ pub enum Saved {
 
 pub struct Repository<'a>(pub &'a Path);
 
-struct Status {
-    branch: Option<String>,
-    commit: Option<String>,
-    is_dirty: bool,
-}
-
 const UNFINISHED: [(&str, &str); 5] = [
     ("MERGE_HEAD", "merge"),
     ("rebase-merge", "rebase"),
@@ -52,34 +51,49 @@ const UNFINISHED: [(&str, &str); 5] = [
 ];
 
 impl Repository<'_> {
-    /// Moves to a topic branch. Changes that are already there become its first commit, under
-    /// their author's name: left lying, the agent's first `git add` would claim them.
+    /// Moves to a topic branch, and sets apart what is already there, or the agent's first
+    /// `git add` would claim it. Changes to tracked files become the branch's first commit, under
+    /// their author's name. Others' untracked files may be private, so they stay off the branch.
     pub fn begin(&self, request: TopicRequest, id: &str, notes: &mut Vec<String>) -> Result<Topic> {
         let (git_dir, status) = (self.git_dir()?, self.status()?);
-        if let Some((_, what)) = UNFINISHED.iter().find(|(file, _)| git_dir.join(file).exists()) {
-            bail!("a {what} is unfinished in {}\nfinish or abort it first", self.0.display());
-        }
-        if status.is_dirty {
-            self.scan_changes(&git_dir).context(
-                "the uncommitted changes cannot be set apart from the agent's work; \
-                 commit, ignore or remove them first",
-            )?;
-        }
+        self.check_finished(&git_dir)?;
+        ensure!(
+            status.submodules.is_empty(),
+            "a submodule has uncommitted changes: {}\ncommit or stash them first",
+            named(&status.submodules)
+        );
+        let stage = || {
+            self.scan(&git_dir.join("index"))?;
+            self.stage(&git_dir, &["add", "--update"], notes)
+        };
+        let staged = status.tracked.then(stage).transpose().context(
+            "the uncommitted changes cannot be set apart from the agent's work; \
+             commit, ignore or remove them first",
+        )?;
         let branch = self.move_to_topic(&request.branches, &status)?;
-        if status.is_dirty {
-            let author = format!("--author={}", request.earlier_author);
+        if let Some(staged) = staged {
+            let (author, index) = (Some(&*request.earlier_author), git_dir.join("index"));
             // The index may hold a version of a file that is nowhere else.
-            let staged =
-                self.commit(&format!("Staged changes from before run {id}"), &[&author])?;
-            notes.extend(self.add_all(None)?);
-            if self.commit(&format!("Changes from before run {id}"), &[&author])? || staged {
+            let first =
+                self.commit(&index, &format!("Staged changes from before run {id}"), author)?;
+            let second = self.commit(&staged, &format!("Changes from before run {id}"), author)?;
+            if_found(staged.persist(index))?;
+            if first || second {
                 let author = &request.earlier_author;
                 notes.push(format!("uncommitted changes are now on {branch}, as by {author}"));
             }
         }
+        let mut ignore_file = None;
+        if !status.others_files.is_empty() {
+            let copy = self.keep_copy(&git_dir, id, &request.earlier_author);
+            let copy =
+                copy.map_or("no copy could be kept".into(), |it| format!("a copy is in {it}"));
+            notes.push(format!("untracked, and left so: {}; {copy}", named(&status.others_files)));
+            ignore_file = Some(write_ignore_file(&git_dir, id, &status)?);
+        }
         let base = status.branch.filter(|base| *base != branch).zip(status.commit);
         let author = without_date(&self.text(&["var", "GIT_AUTHOR_IDENT"])?);
-        Ok(Topic { branch, author, branches: request.branches, base })
+        Ok(Topic { branch, author, branches: request.branches, base, ignore_file })
     }
 
     /// Commits what the run left. None if it left nothing.
@@ -90,20 +104,28 @@ impl Repository<'_> {
         {
             notes.push(format!("{base} changed during the run; it was at {commit}"));
         }
-        let status = self.status()?;
-        if !status.is_dirty {
-            return Ok(None);
-        }
         let git_dir = self.git_dir()?;
         // A git that was killed with the run leaves its lock behind.
         let lock = git_dir.join("index.lock");
         if lock.metadata().is_ok_and(|it| it.uid() == nix::unistd::getuid().as_raw()) {
             fs::remove_file(lock)?;
         }
-        self.scan_changes(&git_dir)?;
+        let status = self.status()?;
+        let ignore_file = TempPath::try_from_path(write_ignore_file(&git_dir, id, &status)?)?;
+        // A commit would conclude it, conflict markers and all.
+        self.check_finished(&git_dir)?;
+        if !status.submodules.is_empty() {
+            notes.push(format!("kept, uncommitted, in a submodule: {}", named(&status.submodules)));
+        }
+        if !status.tracked && !status.own_files {
+            return Ok(None);
+        }
+        let ignore = format!("core.excludesFile={}", ignore_file.display());
+        let staged = self.stage(&git_dir, &["-c", &ignore, "add", "--all"], notes)?;
         let branch = self.move_to_topic(&topic.branches.for_leftovers(), &status)?;
-        notes.extend(self.add_all(None)?);
-        let committed = self.commit(&format!("Save what run {id} left uncommitted"), &[])?;
+        let committed =
+            self.commit(&staged, &format!("Save what run {id} left uncommitted"), None)?;
+        if_found(staged.persist(git_dir.join("index")))?;
         Ok(committed.then_some(Saved::Committed { branch }))
     }
 
@@ -114,90 +136,117 @@ impl Repository<'_> {
         log.unwrap_or_default().lines().map(tidy).collect()
     }
 
-    fn move_to_topic(&self, branches: &Branches, status: &Status) -> Result<String> {
+    fn check_finished(&self, git_dir: &Path) -> Result<()> {
+        if let Some((_, what)) = UNFINISHED.iter().find(|(file, _)| git_dir.join(file).exists()) {
+            bail!("a {what} is unfinished in {}\nfinish or abort it first", self.0.display());
+        }
+        Ok(())
+    }
+
+    /// Commits the whole tree to a ref that is no branch, in case the agent spoils a file.
+    fn keep_copy(&self, git_dir: &Path, id: &str, author: &str) -> Result<String> {
+        let staged = self.stage(git_dir, &["add", "--all"], &mut Vec::new())?;
+        let tree = self.run(git(&["write-tree"]).env("GIT_INDEX_FILE", &staged))?;
+        let (name, email) = author.trim_end_matches('>').split_once(" <").context("no identity")?;
+        let mut commit = git(&["commit-tree", "-m", &format!("The tree before run {id}"), &tree]);
+        let commit =
+            self.run(commit.env("GIT_AUTHOR_NAME", name).env("GIT_AUTHOR_EMAIL", email))?;
+        let name = format!("refs/provision/{id}");
+        self.text(&["update-ref", &name, &commit]).map(|_| name)
+    }
+
+    fn move_to_topic(&self, branches: &Branches, status: &Changes) -> Result<String> {
         if let Some(current) = status.branch.as_ref().filter(|it| branches.is_topic(it)) {
             return Ok(current.clone());
         }
         let name = branches.new_name();
         // A branch that the profile names outright is used by one run after another.
         let exists = self.text(&["rev-parse", "--verify", &format!("refs/heads/{name}")]).is_ok();
+        ensure!(
+            !(exists && (status.tracked || status.own_files)),
+            "the changes cannot be carried to {name}\nswitch to it first"
+        );
         let how: &[&str] = if exists { &[&name, "--"] } else { &["-b", &name] };
         self.text(&[&["checkout", "--quiet"], how].concat())?;
         Ok(name)
     }
 
-    /// Scans what is staged and what would be, without touching the real index.
-    fn scan_changes(&self, git_dir: &Path) -> Result<()> {
-        let scratch = tempfile::tempdir()?;
-        let trial = scratch.path().join("index");
-        if git_dir.join("index").exists() {
-            // Git compares its index's time with each file's, so the copy keeps it.
-            fs::copy(git_dir.join("index"), &trial)?;
-            fs::File::open(&trial)?.set_modified(git_dir.join("index").metadata()?.modified()?)?;
+    /// Runs `add` on a copy of the index, and scans that. If the scan objects,
+    /// the real one is as it was.
+    fn stage(&self, git_dir: &Path, add: &[&str], notes: &mut Vec<String>) -> Result<TempPath> {
+        let index = git_dir.join("index");
+        let copy = tempfile::Builder::new().prefix("index-").tempfile_in(git_dir)?.into_temp_path();
+        match if_found(index.metadata())? {
+            Some(original) => {
+                fs::copy(&index, &copy)?;
+                // Git compares its index's time with each file's.
+                fs::File::open(&copy)?.set_modified(original.modified()?)?;
+            }
+            None => fs::remove_file(&copy)?,
         }
-        self.add_all(Some(&trial))?;
-        for index in [trial, git_dir.join("index")] {
-            let mut scan = Command::new(std::env::current_exe()?);
-            scan.args(["scan", "--staged"]).env("GIT_INDEX_FILE", index);
-            let Output { status, stdout, stderr } = self.output(&mut scan)?;
-            let report = String::from_utf8_lossy(&[stdout, stderr].concat()).trim().to_owned();
-            ensure!(status.success(), "the secret scan stopped the commit\n{report}");
+        let mut add = git(&[add, &["--ignore-errors"]].concat());
+        let output = self.output(add.env("GIT_INDEX_FILE", &copy))?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        match output.status.code() {
+            Some(0) => {}
+            Some(1) => notes.push(format!("some files stay uncommitted:\n{}", said.trim())),
+            _ => bail!("git add: {}", said.trim()),
         }
+        self.scan(&copy).map(|()| copy)
+    }
+
+    fn scan(&self, index: &Path) -> Result<()> {
+        let mut scan = Command::new(std::env::current_exe()?);
+        let output = self.output(scan.args(["scan", "--staged"]).env("GIT_INDEX_FILE", index))?;
+        let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        ensure!(output.status.success(), "the secret scan stopped the commit\n{}", report.trim());
         Ok(())
     }
 
-    /// Stages all that the agent can read. Says what it could not, such as a private file.
-    fn add_all(&self, index: Option<&Path>) -> Result<Option<String>> {
-        let mut add = git(&["add", "--all", "--ignore-errors"]);
-        let output = self.output(add.envs(index.map(|index| ("GIT_INDEX_FILE", index))))?;
-        let said = String::from_utf8_lossy(&output.stderr);
-        match output.status.code() {
-            Some(0) => Ok(None),
-            Some(1) => Ok(Some(format!("some files stay uncommitted:\n{}", said.trim()))),
-            _ => bail!("git add: {}", said.trim()),
-        }
-    }
-
     /// Whether there was anything to commit.
-    fn commit(&self, message: &str, options: &[&str]) -> Result<bool> {
-        let has_changes = self.text(&["diff", "--cached", "--quiet", "--no-ext-diff"]).is_err();
-        if has_changes {
-            self.text(&[&["commit", "--quiet", "--no-gpg-sign", "-m", message], options].concat())?;
+    fn commit(&self, index: &Path, message: &str, author: Option<&str>) -> Result<bool> {
+        let mut commit = git(&["commit", "--quiet", "--no-gpg-sign", "-m", message]);
+        commit.args(author.map(|author| format!("--author={author}"))).env("GIT_INDEX_FILE", index);
+        let output = self.output(&mut commit)?;
+        match output.status.code() {
+            Some(0) => Ok(true),
+            Some(1) if output.stderr.is_empty() => Ok(false),
+            _ => bail!("git commit: {}", String::from_utf8_lossy(&output.stderr).trim()),
         }
-        Ok(has_changes)
     }
 
     fn git_dir(&self) -> Result<PathBuf> {
         self.text(&["rev-parse", "--absolute-git-dir"]).map(PathBuf::from)
     }
 
-    fn status(&self) -> Result<Status> {
-        let options =
-            ["--untracked-files=normal", "--ignore-submodules=dirty", "--no-ahead-behind"];
-        let text =
-            self.text(&[&["status", "--porcelain=v2", "--branch"][..], &options].concat())?;
-        let header = |name: &str, absent: &str| {
-            let value = text.lines().find_map(|line| line.strip_prefix(name));
-            value.filter(|value| *value != absent).map(str::to_owned)
-        };
-        Ok(Status {
-            branch: header("# branch.head ", "(detached)"),
-            commit: header("# branch.oid ", "(initial)"),
-            is_dirty: text.lines().any(|line| !line.starts_with('#')),
-        })
+    fn status(&self) -> Result<Changes> {
+        Ok(Changes::parse(&self.bytes(&mut git(&STATUS))?, self.0))
     }
 
     fn text(&self, arguments: &[&str]) -> Result<String> {
-        let Output { status, stdout, stderr } = self.output(&mut git(arguments))?;
-        let said = String::from_utf8_lossy(&stderr);
-        ensure!(status.success(), "git {}: {}", arguments[0], said.trim());
-        Ok(String::from_utf8_lossy(&stdout).trim_end().to_owned())
+        self.run(&mut git(arguments))
+    }
+
+    fn run(&self, git: &mut Command) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.bytes(git)?).trim_end().to_owned())
+    }
+
+    fn bytes(&self, git: &mut Command) -> Result<Vec<u8>> {
+        let Output { status, stdout, stderr } = self.output(git)?;
+        ensure!(status.success(), "git: {}", String::from_utf8_lossy(&stderr).trim());
+        Ok(stdout)
     }
 
     fn output(&self, command: &mut Command) -> Result<Output> {
         let output = command.current_dir(self.0).stdin(Stdio::null()).output();
         output.with_context(|| format!("cannot run git in {}", self.0.display()))
     }
+}
+
+fn write_ignore_file(git_dir: &Path, id: &str, changes: &Changes) -> Result<PathBuf> {
+    let file = git_dir.join(format!("provision-ignore-{id}"));
+    fs::write(&file, changes.ignore_file())?;
+    Ok(file)
 }
 
 /// `Name <email>`, from an identity as `git var` prints it.
@@ -211,6 +260,6 @@ fn git(arguments: &[&str]) -> Command {
     for setting in ["core.hooksPath=/dev/null", "core.fsmonitor=false", "maintenance.auto=false"] {
         git.args(["-c", setting]);
     }
-    git.arg("--no-optional-locks").args(arguments);
+    git.args(arguments);
     git
 }

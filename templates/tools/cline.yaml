@@ -6,7 +6,11 @@ files:
   bin/cline: |
     #!/bin/sh
     export CLINE_DIR={{ dir }}/cline CLINE_DATA_DIR="$HOME/.cline/data"
-    export CLINE_PROVIDER_SETTINGS_PATH={{ dir }}/cline/providers.json
+    export CLINE_PROVIDER_SETTINGS_PATH="$CLINE_DATA_DIR/providers-copy.json"
+    # Cline rewrites this file, so each start gets a fresh copy of root's.
+    mkdir -p "$CLINE_DATA_DIR" && cp {{ dir }}/cline/providers.json "$CLINE_DATA_DIR/$$" &&
+      mv "$CLINE_DATA_DIR/$$" "$CLINE_PROVIDER_SETTINGS_PATH" || exit
+    export NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt
     export CLINE_GLOBAL_SETTINGS_PATH={{ dir }}/cline/settings.json
     export CLINE_TELEMETRY_DISABLED=1 CLINE_NO_AUTO_UPDATE=1 CLINE_SESSION_BACKEND_MODE=local
     exec {{ program | shell_word }} "$@"

@@ -16,6 +16,11 @@ fn both_see_the_same_containers(host: &Host) {
     host.eventually("dev", "tar -C /bin -c busybox | docker import - busybox");
     in_app(host, "ddev start").ok();
     host.eventually("dev", "curl -sf http://127.0.0.1:8800/README").says("one");
+    host.user(
+        "agent",
+        "curl -sf --noproxy '*' --connect-to ::127.0.0.1: http://app.ddev.site:8800/README",
+    )
+    .ok();
     host.user("agent", "docker ps").ok().says("ddev-router");
     run(host, "", "true").ok().says("containers ddev-router (busybox)");
     host.user("dev", "docker rm -f ddev-router").ok();

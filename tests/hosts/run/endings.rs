@@ -10,6 +10,7 @@ pub const CLAIMS: &[fn(&Host)] = &[
     the_work_is_saved_if_the_supervisor_is_killed,
     the_safety_net_never_commits_on_main,
     work_with_a_secret_is_kept_but_not_committed,
+    the_safety_net_concludes_no_merge_and_leaves_no_lock,
     a_handoff_ends_the_run_as_blocked,
     the_summary_shows_what_was_refused,
 ];
@@ -87,12 +88,24 @@ fn work_with_a_secret_is_kept_but_not_committed(host: &Host) {
     );
 }
 
+fn the_safety_net_concludes_no_merge_and_leaves_no_lock(host: &Host) {
+    run(host, AGENT, "touch .git/index.lock").ok();
+    let diverge = "git switch -qc other; echo 2 >README; git commit -qam Other
+                   git switch -q main; echo 3 >README; git commit -qam Main";
+    in_app(host, diverge).ok();
+    run(host, AGENT, "git merge other")
+        .exits(1)
+        .says("kept, uncommitted")
+        .says("merge is unfinished");
+    assert_eq!(in_app(host, "git log -1 --format=%s").text(), "Main");
+}
+
 fn a_handoff_ends_the_run_as_blocked(host: &Host) {
     let handoff =
         "provision handoff --action 'drop the table' --why 'it is not ours' --next 'ask Sam'";
     let script = format!("echo x >work; env -i /usr/local/bin/{handoff}; sleep 600");
     let ran = run(host, AGENT, &script).exits(5);
-    for told in [ran, in_app(host, "provision runs"), host.root("tail -n 8 /home/dev/notified")] {
+    for told in [ran, in_app(host, "provision runs"), host.root("tail -n 15 /home/dev/notified")] {
         told.says("blocked")
             .says("doing sh -ec")
             .says("drop the table")
@@ -108,6 +121,9 @@ fn the_summary_shows_what_was_refused(host: &Host) {
     in_app(host, "git remote add origin git@localhost:team/ssh.git").ok();
     let script = "curl -s --noproxy '*' http://10.77.0.2:81 || git push origin HEAD:main";
     run(host, AGENT, script).fails().says("firewall: TCP to 10.77.0.2:81").says("gate:");
+    let delegated =
+        "provision run --agent reader . -- curl -s --noproxy '*' http://10.77.0.2:82 2>/dev/null";
+    run(host, AGENT, delegated).fails().says("firewall: TCP to 10.77.0.2:82");
     run(host, AGENT, "git push origin HEAD").ok().says("refused nothing");
     in_app(host, "git ls-remote origin").ok().says("refs/heads/agent/").never_says("heads/main");
 }
@@ -115,13 +131,13 @@ fn the_summary_shows_what_was_refused(host: &Host) {
 pub fn a_power_cut_and_an_undo_lose_no_work(host: &Host) {
     let start = |file: &str| {
         run(host, "--agent agent --detach", &format!("echo x >{file}; sleep 600")).ok();
-        host.eventually("dev", &format!("test -s {APP}/{file}"));
+        host.eventually("dev", &format!("grep -x x {APP}/{file}"));
     };
-    start("early");
+    start("README");
     host.reboot();
     assert_eq!(last_run(host)["state"], "interrupted");
     start("work");
-    in_app(host, "git log --format=%an -- early").ok().says("or the owner");
+    in_app(host, "git log --format=%an -- README").ok().says("or the owner");
 
     host.root("provision undo --all --yes").ok();
     in_app(host, "cat work").ok();

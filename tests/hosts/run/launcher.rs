@@ -9,6 +9,7 @@ pub const CLAIMS: &[fn(&Host)] = &[
     the_log_is_timestamped_and_out_of_the_agents_reach,
     the_owners_changes_stay_the_owners,
     a_tree_that_cannot_be_branched_safely_is_left_alone,
+    changes_in_a_submodule_are_never_passed_over,
     a_second_writer_is_refused,
     a_reader_neither_branches_nor_commits,
     wrong_requests_are_explained,
@@ -52,27 +53,45 @@ fn the_log_is_timestamped_and_out_of_the_agents_reach(host: &Host) {
 }
 
 fn the_owners_changes_stay_the_owners(host: &Host) {
-    let edit = "echo staged >README; git add README; echo edited >README; echo mine >notes
+    let edit = "echo staged >README; git add README; echo edited >README; echo mine >'my [notes]'
                 install -m 600 /dev/null private";
     in_app(host, edit).ok();
-    run(host, AGENT, "echo theirs >work").ok().says("as by Dev <dev@example.com>").says("private");
-    let authors =
-        |file: &str| in_app(host, &format!("git log --format=%ae main.. -- {file}")).text();
-    assert_eq!(authors("README notes"), "dev@example.com\ndev@example.com");
-    assert!(authors("work").starts_with("agent@"));
-    assert_eq!(
-        in_app(host, "git show HEAD~2:README; cat README notes").text(),
-        "staged\nedited\nmine"
+    let work =
+        "touch first; git add -A; git commit -qm Work; echo spoilt >'my [notes]'; touch second
+                until [ -e later ]; do sleep 0.05; done";
+    let id = run(host, "--agent agent --detach", work).says("as by Dev").says("my [notes]").text();
+    host.eventually(
+        "dev",
+        &format!("cd {APP}; test -e second; touch later; provision runs follow"),
     );
-    assert_eq!(in_app(host, "git status --porcelain").text(), "?? private");
+    let authors =
+        |files: &str| in_app(host, &format!("git log --format=%an main.. -- {files}")).text();
+    assert_eq!(authors("README"), "Dev\nDev");
+    assert_eq!(authors("first second"), "agent\nagent");
+    let kept =
+        format!("git show HEAD~3:README; cat README; git show 'refs/provision/{id}:my [notes]' --");
+    assert_eq!(in_app(host, &kept).text(), "staged\nedited\nmine");
+    assert_eq!(
+        in_app(host, "git status --porcelain").text(),
+        "?? later\n?? \"my [notes]\"\n?? private"
+    );
+}
+
+fn changes_in_a_submodule_are_never_passed_over(host: &Host) {
+    let add = "git clone -q . lib; git add lib 2>/dev/null; git commit -qm Lib; touch lib/mine";
+    in_app(host, add).ok();
+    run(host, AGENT, "true").exits(1).says("a submodule has uncommitted changes: lib");
+    in_app(host, "rm lib/mine").ok();
+    run(host, AGENT, "touch lib/theirs").ok().says("kept, uncommitted, in a submodule: lib");
 }
 
 fn a_tree_that_cannot_be_branched_safely_is_left_alone(host: &Host) {
-    in_app(host, "ssh-keygen -q -t ed25519 -N '' -f ~/key; cat ~/key >key").ok();
+    in_app(host, "ssh-keygen -q -t ed25519 -N '' -f ~/key; cat ~/key >README").ok();
     run(host, AGENT, "touch ran").exits(1).says("did not start").says("secret scan");
-    assert_eq!(in_app(host, "git status --porcelain --branch").text(), "## main\n?? key");
+    assert_eq!(in_app(host, "git status --porcelain --branch").text(), "## main\n M README");
 
-    in_app(host, "rm key; git switch -qc other; echo 2 >README; git commit -qam Other").ok();
+    in_app(host, "git restore README; git switch -qc other; echo 2 >README; git commit -qam Other")
+        .ok();
     in_app(host, "git switch -q main; git merge -q --no-ff --no-commit other").ok();
     run(host, AGENT, "touch ran").exits(1).says("a merge is unfinished");
     in_app(host, "git merge --abort").ok();

@@ -41,6 +41,9 @@ fn the_four_tools_work_under_their_rules() {
             .says("The rules reach the model");
         the_owners_own_use_is_unaffected(&host, tool);
     }
+    in_app(&host, "provision run --agent codex .. 'add tests'")
+        .exits(1)
+        .says("name the one to work in");
     host.assert_converged();
     host.provision("audit --json").says("tool:codex").never_says("can change its tool");
     audit_sees_a_tool_that_the_agent_could_change(&host);
@@ -63,6 +66,7 @@ fn run_task(host: &Host, tool: &str, task: &str) -> String {
     let ran =
         in_app(host, &format!("provision run --agent {tool} --timeout 2m . {}", quoted(task))).ok();
     assert!(ran.stdout.contains("RULESLOADED All done."), "{ran}");
+    ran.never_says("EACCES").never_says("trust store");
     host.root(&format!("cat {REQUESTS}")).text()
 }
 
@@ -113,6 +117,10 @@ fn nothing_starts_without_the_model(host: &Host) {
     let start = "provision run --agent codex . 'add tests'";
     host.root("systemctl stop model").ok();
     in_app(host, start).exits(1).says("did not start").says("does not answer");
+    host.user("dev", "provision canary --agent codex")
+        .exits(1)
+        .says("does not answer")
+        .never_says("no reply");
     host.root("systemctl stop provision-gateway.socket provision-gateway.service").ok();
     in_app(host, start).exits(1).says("the gateway is down");
 }
