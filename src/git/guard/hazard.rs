@@ -79,8 +79,24 @@ pub fn all(repository: &Repository, settings: &Settings) -> Result<Vec<Hazard>> 
     let mut hazards = Vec::new();
     for entry in repository.config.iter().filter(|entry| entry.is_repositorys()) {
         let Entry { file, key, value, .. } = entry;
-        if !ordinary::is_setting(key, value) && !stays_shared(entry) && !is_ours(entry) {
-            let identity = [b"setting", key.as_bytes(), value.as_bytes()];
+        let named = repository.top().join(value);
+        let copied = ordinary::copies_file(key).then(|| named.canonicalize().unwrap_or_default());
+        let copies_shared = copied.as_ref() == Some(&named)
+            && settings.shares(&named)
+            && !value.starts_with(['~', '%']);
+        if !ordinary::is_setting(key, value)
+            && !stays_shared(entry)
+            && !is_ours(entry)
+            && !copies_shared
+        {
+            // A file that is accepted may not be swapped for a link to another.
+            let copied = copied.unwrap_or_default();
+            let identity = [
+                b"setting",
+                key.as_bytes(),
+                value.as_bytes(),
+                copied.as_os_str().as_encoded_bytes(),
+            ];
             hazards.push(Hazard::new(
                 file,
                 Kind::Setting { key: key.clone() },

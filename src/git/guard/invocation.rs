@@ -72,11 +72,22 @@ impl Invocation {
         INFORMING.contains(&&*self.subcommand) || self.subcommand == "version"
     }
 
-    /// The owner must be able to take a planted setting out of a repository that is stopped.
-    pub fn only_removes_config(&self) -> bool {
-        let removing = ["--unset", "--unset-all", "unset", "--remove-section", "remove-section"];
-        self.subcommand == "config"
-            && self.arguments.iter().any(|word| removing.iter().any(|it| word == it))
+    /// The owner must be able to look at a planted setting, and take it out. With no editor and no
+    /// pager, `git config` runs nothing.
+    pub fn only_configures(&self) -> bool {
+        let edits = |word: &OsString| match word.as_bytes() {
+            [b'-', b'-', long @ ..] => long.starts_with(b"e"),
+            [b'-', short @ ..] => short.contains(&b'e'),
+            word => word == b"edit",
+        };
+        self.subcommand == "config" && !self.arguments.iter().any(edits)
+    }
+
+    pub fn continues_rebase(&self) -> bool {
+        let halts = |word: &OsString| {
+            ["--abort", "--edit-todo", "--quit", "--show-current-patch"].iter().any(|it| word == it)
+        };
+        self.subcommand == "rebase" && !self.arguments.iter().any(halts)
     }
 
     /// The `.git` that is named or nearest, which may be a folder, a file or a link. Git may pass

@@ -55,7 +55,7 @@ fn vet(invocation: &Invocation, settings: &Settings) -> Result<Option<Repository
     ensure!(
         role != Role::Barred,
         "this user's git does not run in a shared tree, where an agent could make it run anything\n  \
-         use git there as the agent instead: provision shell"
+         run it from a folder outside the tree, or as the agent: provision shell"
     );
     ensure!(
         role == Role::Agent || !invocation.has_shifting_config(),
@@ -77,10 +77,9 @@ fn vet(invocation: &Invocation, settings: &Settings) -> Result<Option<Repository
         }
         _ => return Ok(None),
     };
-    if role == Role::Owner && !invocation.only_removes_config() {
+    if role == Role::Owner && !invocation.only_configures() {
         let mut hazards = trust::unaccepted(&repository, settings)?;
-        hazards
-            .retain(|hazard| hazard.kind != Kind::RebaseStep || invocation.subcommand == "rebase");
+        hazards.retain(|hazard| hazard.kind != Kind::RebaseStep || invocation.continues_rebase());
         if !hazards.is_empty() {
             bail!(
                 "git is stopped in {}\nAn agent can write there, and git would run this as you:\n{}\n\

@@ -35,7 +35,9 @@ pub fn is_setting(key: &str, value: &str) -> bool {
     let names_a_file = matches!(key, "core.hookspath" | "core.worktree") || is_include(key);
     let names_a_helper = matches!(section, "remote" | "submodule" | "url")
         && (names_helper(value) || (section == "url" && names_helper(&key["url.".len()..])));
-    if names_a_helper {
+    // It makes a bare `git push` force and delete upstream's branches.
+    let mirrors = matches("remote.*.mirror", key) && value != "false";
+    if names_a_helper || mirrors || copies_file(key) {
         return false;
     }
     if is_flag(value) && !names_a_file {
@@ -51,6 +53,11 @@ pub fn is_setting(key: &str, value: &str) -> bool {
         _ if entries.peek().is_some() => entries.any(|entry| allows(entry, key, value)),
         _ => !COMMAND_WORDS.iter().any(|word| key.to_lowercase().contains(word)),
     }
+}
+
+/// Git copies the file that such a key names to where an agent can read it.
+pub fn copies_file(key: &str) -> bool {
+    matches!(key, "commit.template" | "format.signaturefile")
 }
 
 pub fn is_include(key: &str) -> bool {
@@ -80,9 +87,19 @@ fn names_helper(url: &str) -> bool {
 }
 
 fn is_plain_alias(alias: &str) -> bool {
-    // `--output`, which writes any file, may be abbreviated or quoted in pieces.
-    let writes = alias.replace(['\'', '"', '\\'], "").contains("--ou");
-    alias.split(' ').next().is_some_and(|command| PLAIN_COMMANDS.contains(&command)) && !writes
+    // An option may be abbreviated, or quoted in pieces.
+    let alias = alias.replace(['\'', '"', '\\'], "");
+    let mut words = alias.split_whitespace();
+    let command = words.next().unwrap_or_default();
+    let takes_message = matches!(command, "commit" | "merge" | "tag");
+    let names_file = |word: &str| match word.strip_prefix("--") {
+        Some(long) => {
+            long.starts_with("ou")
+                || (takes_message && (long.starts_with("fil") || long.starts_with("te")))
+        }
+        None => takes_message && word.starts_with('-') && word.contains(['F', 't']),
+    };
+    PLAIN_COMMANDS.contains(&command) && !words.any(names_file)
 }
 
 /// Whether `script` is what git-lfs installs as hook `name`. Its message differs between versions.
@@ -133,7 +150,7 @@ mod tests {
             "submodule.lib.update=rebase",
             "merge.tool=meld",
             "gitflow.prefix.feature=feature/",
-            "commit.template=.gitmessage",
+            "alias.amend=commit --amend --no-edit",
             "extensions.objectformat=sha256",
             "pager.log=false",
             "maintenance.strategy=incremental",
@@ -204,6 +221,12 @@ mod tests {
             "remote.o.url=ext::sh -c x",
             "url.ext::sh.insteadof=1",
             "alias.a=!x",
+            "alias.a=commit -aF /home/dev/note",
+            "alias.a=tag --file=/home/dev/note",
+            "commit.template=1",
+            "remote.o.push=+refs/heads/agent/x:refs/heads/main",
+            "remote.o.mirror=true",
+            "push.pushoption=merge_request.auto_merge",
             "alias.a=-c core.pager=x log",
             "alias.a=rebase -x x",
             "alias.a=log --o'ut'put=x",

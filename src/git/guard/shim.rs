@@ -62,8 +62,11 @@ fn prepare(git: &mut Command, invocation: &Invocation, settings: &Settings) -> R
     let shared = vet(invocation, settings)?;
     if let Some(repository) = shared.as_ref().filter(|_| role == Role::Owner) {
         allow(git, [repository.top(), &repository.git_dir]);
-        follow_children(git)?;
-        if invocation.only_removes_config() {
+        // Help and completion list what is in the exec path.
+        if !matches!(subcommand, "" | "help") {
+            follow_children(git)?;
+        }
+        if invocation.only_configures() {
             git.arg("--no-pager");
         } else if !repository.config.iter().any(|it| it.is_repositorys() && is_include(&it.key)) {
             // An included file, unlike the config itself, can change with a checkout.

@@ -82,6 +82,7 @@ fn check_guard(image: &str) -> Host {
     a_change_stops_git_again(&host);
     what_a_checkout_brings_in_is_guarded(&host);
     odd_layouts_hide_nothing(&host);
+    settings_that_steer_the_owner_ask_too(&host);
     others_are_never_trusted(&host);
     git_is_unchanged_elsewhere(&host);
     host
@@ -110,11 +111,11 @@ fn both_users_work_without_being_asked(host: &Host) {
                git clone -q "$PWD" /tmp/$USER-clone; git -C /tmp/$USER-clone pull -q
                git -c protocol.file.allow=always submodule -q add /tmp/$USER-clone lib; git commit -qm lib
                git submodule foreach git status; git worktree add -q /tmp/$USER-linked; git -C /tmp/$USER-linked status
-               git subtree split -q --prefix=lib >/dev/null || test $? = 1
+               mkdir part; commit part/a; git subtree split -q --prefix=part; git mergetool --tool-help
+               echo more >>a; git stash -q; git rebase -q -x 'git status' HEAD~1; git stash pop -q
                cd .git; git co -h | grep -q usage"#,
         )
-        .ok()
-        .never_says("installation");
+        .ok();
     }
 }
 
@@ -156,7 +157,7 @@ fn every_way_into_a_repository_is_guarded(host: &Host) {
     ] {
         stopped(host, dev(way));
     }
-    dev("cd link; git config --unset core.fsmonitor; git status; git --version").ok();
+    dev("cd link; not git config -e; git config core.fsmonitor; git config --unset core.fsmonitor; git status; git --version").ok();
     dev(&format!("provision trust /srv/projects/bare.git; git -C clone push -q bare main; {RAN}"))
         .ok();
 }
@@ -211,6 +212,20 @@ fn odd_layouts_hide_nothing(host: &Host) {
         &format!("test ! -e /tmp/ran-dev; /usr/bin/git st; {RAN}; cd /; rm -rf /srv/projects/odd"),
     )
     .ok();
+}
+
+fn settings_that_steer_the_owner_ask_too(host: &Host) {
+    let run = |user: &str, script: &str| within(host, user, "/srv/projects/devs", script);
+    run("agent", "git config remote.origin.push +refs/heads/agent/x:refs/heads/main").ok();
+    stopped(host, run("dev", "git push")).says("remote.origin.push");
+    run("agent", "git config remote.origin.push HEAD; echo Text >template; git config commit.template template").ok();
+    run("dev", "echo private >~/note; git status").ok();
+    run("agent", "ln -sf /home/dev/note template").ok();
+    stopped(host, run("dev", "git commit")).says("commit.template");
+    run("dev", "git config --unset commit.template; git stash -q; not git rebase -qx false HEAD~2")
+        .ok();
+    stopped(host, run("dev", "git rebase --continue")).says("exec false");
+    run("dev", "git rebase --abort").ok();
 }
 
 fn others_are_never_trusted(host: &Host) {
