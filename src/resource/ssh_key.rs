@@ -40,7 +40,7 @@ impl SshKey {
         }
         if let Some((text, _)) = files::read(&public(&self.path))? {
             step.say("Add the push gate's public key to your git server, as a deploy key that may write or as a bot account's key:");
-            step.say(String::from_utf8_lossy(&text).trim());
+            step.say(format!("    {}", String::from_utf8_lossy(&text).trim()));
         }
         Ok(())
     }

@@ -48,6 +48,7 @@ impl Mirror {
                 "--progress",
                 "--prune",
                 "--no-write-fetch-head",
+                "--no-auto-maintenance",
                 "--",
                 &self.url,
             ]);
@@ -90,6 +91,11 @@ impl Mirror {
             "--receive-pack=git -c core.hooksPath=/dev/null -c receive.autoGC=false receive-pack",
         ]);
         output_of(git.arg(&self.folder).args(refspecs)).map(drop)
+    }
+
+    /// Git's housekeeping is silent and can be long, so it waits until the agent has been served.
+    pub fn tidy(&self) -> Result<()> {
+        output_of(self.git().args(["gc", "--auto", "--quiet"])).map(drop)
     }
 
     fn lock(&self) -> Result<File> {

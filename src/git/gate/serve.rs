@@ -23,12 +23,11 @@ pub fn run() -> Result<()> {
     let admitted = admit(&socket);
     let refusal = admitted.as_ref().err().map(|error| format!("{error:#}"));
     writeln!(socket, "{}", serde_json::to_string(&refusal)?)?;
-    if let Ok((agent, service, mirror)) = admitted {
-        serve(agent, service, &mirror)?;
-    }
-    // Otherwise the agent's git would wait for systemd to close its copy.
+    let Ok((agent, service, mirror)) = admitted else { return Ok(()) };
+    serve(agent, service, &mirror)?;
+    // Otherwise the agent's git would wait for us to finish.
     _ = socket.shutdown(Shutdown::Both);
-    Ok(())
+    mirror.tidy()
 }
 
 /// Who is asking for what, once that is allowed and the mirror is up to date.

@@ -13,9 +13,9 @@ use crate::host::command::{Run, command};
 use crate::host::files::{self, Perms};
 use crate::policy::template::fill;
 use crate::policy::{Context, Desired, Managed};
-use crate::resource::Unit;
 use crate::resource::cache::Cache;
 use crate::resource::ssh_key::SshKey;
+use crate::resource::{Phase, Unit};
 
 pub fn want(cx: &Context, settings: &Settings, out: &mut Desired) -> Result<()> {
     let (Some(push), Some(gate)) = (&cx.push, &settings.gate) else { return Ok(()) };
@@ -62,7 +62,12 @@ fn credentials(cx: &Context, push: &Managed, servers: &BTreeSet<Server>, out: &m
                 let owners = known_keys(host, &cx.owner.home.join(".ssh/known_hosts"), &cx.owner);
                 let elsewhere =
                     [push.home.join(".ssh/known_hosts"), "/etc/ssh/ssh_known_hosts".into()];
-                host_keys.extend(owners.clone());
+                // The owner's ssh adds a server's other kinds of key by itself, which is no drift.
+                let is_enough =
+                    |line: &&String| line.contains(" ssh-ed25519 ") || line.starts_with('@');
+                let has_best = owners.iter().any(|line| is_enough(&line) && !line.starts_with('@'));
+                host_keys
+                    .extend(owners.iter().filter(|line| !has_best || is_enough(line)).cloned());
                 !owners.is_empty()
                     || elsewhere.iter().any(|file| !known_keys(host, file, push).is_empty())
             }
@@ -88,7 +93,16 @@ fn credentials(cx: &Context, push: &Managed, servers: &BTreeSet<Server>, out: &m
     let key = SshKey { path: push.home.join(".ssh/id_ed25519"), perms: push.perms(0o600), comment };
     if servers.iter().any(|server| matches!(server, Server::Ssh { .. })) {
         out.package("openssh-client", "ssh-keygen");
-        out.want(key, true, "The gate's own key. Apply prints the public half.");
+        if !key.path.exists() {
+            let public = key.path.with_extension("pub");
+            out.next_step(format!(
+                "Give your git server the push gate's key, shown above and in {}",
+                public.display()
+            ));
+        }
+        // Late, so that the public half is still on the screen when apply ends.
+        out.want(key, true, "The gate's own key. Apply prints the public half.")
+            .phase(Phase::Units);
     } else {
         // A server may know it, and a remote may come back.
         out.keep(key);

@@ -63,7 +63,7 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
         out.next_step("pre-commit will not install beside a hooksPath. Use: GIT_CONFIG_NOSYSTEM=1 pre-commit install");
     }
 
-    let why = "The same, with two hooks that are too costly to run where nobody uses them.";
+    let why = "The same hooks and two busy ones, for the few repositories that use those.";
     let thorough = thorough(hooks);
     for name in ORDINARY.iter().chain(FREQUENT) {
         out.link(thorough.join(name), Path::new("..").join(DISPATCHER), why);
@@ -71,6 +71,7 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
     let config = thorough.with_extension("gitconfig");
     let quoted = thorough.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"");
     out.file(&config, Perms::root(0o644), format!("[core]\nhooksPath = \"{quoted}\"\n"), why);
+    let why = "Bare repositories, and any that is receiving a push, use that longer list.";
     out.git_value(SYSTEM_CONFIG, WHEN_RECEIVING, &config.to_string_lossy(), why);
     Ok(())
 }

@@ -5,6 +5,8 @@ use crate::support::{Host, Outcome};
 
 const SSH: &str = "git@localhost:team/ssh.git";
 const HTTPS: &str = "https://localhost:8443/team/https.git";
+/// The clone that most of the pushes are made from.
+const SHARED: &str = "/srv/projects/ssh";
 const PROFILE: &str = r#"
 version: 1
 agents: { agent: {}, reviewer: { push: false } }
@@ -41,8 +43,31 @@ fn agents_hand_in_work_through_the_gate() {
     undo_keeps_the_key(&host);
 }
 
+#[test]
+fn the_gate_works_on_git_2_39() {
+    let host = Host::applied(
+        "bookworm",
+        "version: 1\nagents: { agent: {} }\npush: { remotes: http://127.0.0.1:8081/ }",
+    );
+    let backend = "GIT_PROJECT_ROOT=/var/git GIT_HTTP_EXPORT_ALL=1 REMOTE_USER=bot exec /usr/bin/git http-backend";
+    let serve = format!(
+        "script /var/git/cgi-bin/git '{backend}'; git init -q --bare -b main /var/git/app.git"
+    );
+    within(&host, "root", "/", &serve).ok();
+    host.start("http", "root", "busybox httpd -f -p 127.0.0.1:8081 -h /var/git");
+    host.eventually(
+        "agent",
+        "git clone -q http://127.0.0.1:8081/cgi-bin/git/app.git /srv/projects/ssh",
+    );
+
+    agent(&host, "git switch -qc agent/a; commit a; git push -qu origin HEAD; commit a; git push -q; git pull -q").ok();
+    agent(&host, "git push origin HEAD:main").fails().says("not in push.branches");
+    agent(&host, &format!("commit a {TOKEN} -n; git push")).fails().says("a:3: github-token");
+    assert_eq!(host.root("git -C /var/git/app.git rev-list --all --count").text(), "2");
+}
+
 fn agent(host: &Host, script: &str) -> Outcome {
-    within(host, "agent", "/srv/projects/ssh", script)
+    within(host, "agent", SHARED, script)
 }
 
 /// Runs git as the server's user in one of its repositories.
@@ -63,11 +88,8 @@ fn a_hung_upstream_times_out(host: &Host) {
 fn the_owner_gives_the_gate_its_credentials(host: &Host, applied: Outcome) {
     let public = host.root("cat /home/push/.ssh/id_ed25519.pub").text();
     let private = host.root("sed -n 4p /home/push/.ssh/id_ed25519").text();
-    applied
-        .says(&public)
-        .says("ssh -T ssh://git@localhost")
-        .says(".git-credentials")
-        .never_says(&private);
+    assert!(applied.stderr.contains(&public), "the key is not on one line: {applied}");
+    applied.says("ssh -T ssh://git@localhost").says(".git-credentials").never_says(&private);
     host.root(&format!("not grep -rqF -- '{private}' /var/lib/provision")).ok();
 
     let list = |url: &str| host.user("agent", &format!("git ls-remote {url}"));
@@ -76,6 +98,16 @@ fn the_owner_gives_the_gate_its_credentials(host: &Host, applied: Outcome) {
     host.apply(PROFILE).ok();
     list(SSH).fails().says("id_ed25519.pub");
     host.root("cat /home/push/.ssh/id_ed25519.pub >>/var/git/.ssh/authorized_keys").ok();
+    list(SSH).ok();
+
+    host.root("rm /etc/ssh/ssh_host_*; ssh-keygen -A; systemctl restart ssh").ok();
+    list(SSH).fails().says("Host key verification failed");
+    host.user(
+        "dev",
+        "rm .ssh/known_hosts; ssh -o StrictHostKeyChecking=accept-new git@localhost true",
+    )
+    .ok();
+    host.apply(PROFILE).ok();
     list(SSH).ok();
 
     let store = |token: &str| {
@@ -109,6 +141,12 @@ fn plain_git_just_works(host: &Host, name: &str, url: &str) {
         agent("git rev-parse HEAD").text()
     );
     within(host, "agent", &format!("~/{name}"), "commit b; git push -q origin HEAD:agent/shallow")
+        .ok();
+
+    let library = format!(
+        "cd ~/{name}; git submodule -q add {url} lib; git submodule -q deinit -f lib; rm -rf .git/modules"
+    );
+    host.user("agent", &format!("{library}; git submodule -q update --init; test -e lib/README"))
         .ok();
 
     // The repository keeps the real URL, so the owner may push what an agent may not.
@@ -197,7 +235,7 @@ fn lfs_pointers_are_refused(host: &Host) {
     refused(host, "git switch -qc agent/lfs; git lfs track '*.bin'; git add .; commit a.bin; git push origin HEAD")
         .says("LFS pointers without their content")
         .says("a.bin");
-    within(host, "dev", "/srv/projects/ssh", "git push -q --no-verify origin HEAD").ok();
+    within(host, "dev", SHARED, "git push -q --no-verify origin HEAD").ok();
     host.user("agent", &format!("git clone -qb agent/lfs {SSH} lfs; test -e lfs/README")).ok();
     agent(host, "git mv a.bin b.bin; commit text; git push -q origin HEAD").ok();
 }
