@@ -9,14 +9,14 @@ use crate::audit::Check;
 use crate::host::accounts::Account;
 use crate::policy::{Agent, Context};
 
-pub fn checks(cx: &Context, agent: &Agent) -> Result<Vec<Check>> {
+pub fn checks(cx: &Context, agent: &Agent, peoples: &[&Path]) -> Result<Vec<Check>> {
     let name = &agent.name;
     let at_home = agent.acting(|| may_enter(&agent.home))?;
     ensure!(at_home, "{name} cannot enter even its own home, {}", agent.home.display());
 
     let others = cx.agents.iter().filter(|other| other.uid != agent.uid);
     let groups = [
-        ("homes", "any person's home", homes(cx.homes())),
+        ("homes", "any person's home", peoples.to_vec()),
         ("other-agents", "another agent's home", homes(others.map(|other| &other.account))),
         ("push", "the push user's files", homes(cx.push.iter().map(|push| &push.account))),
     ];

@@ -30,6 +30,7 @@ const MOST_NAMED: usize = 8;
 
 pub fn checks(cx: &Context) -> Vec<Check> {
     let ways = root::Ways::find(cx);
+    let homes: Vec<_> = cx.homes().map(|person| &*person.home).collect();
     let of_agent = |agent: &Agent| {
         if !agent.exists {
             let detail = format!("{} has no account yet, so nothing was tried", agent.name);
@@ -38,7 +39,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
         let groups = [
             ("network", Ok(network::checks(cx, agent))),
             ("dns", lookups::checks(cx, agent)),
-            ("files", files::checks(cx, agent)),
+            ("files", files::checks(cx, agent, &homes)),
             ("wsl", windows::checks(cx, agent)),
             ("root", ways.checks(cx, agent)),
             ("secrets", secrets::checks(agent)),
