@@ -52,6 +52,7 @@ pub fn now(folder: Option<&Path>, say: impl Fn(&str) -> Result<()>) -> Result<()
 /// Mounts each tree that lies in a home where agents reach it, before any of them can start.
 pub fn mount_views() -> Result<()> {
     let _turn = Turn::wait()?;
-    let mounted: Vec<_> = Shared::all()?.iter().map(|it| it.tree.mount_view(&it.open()?)).collect();
+    let mounted: Vec<_> =
+        Shared::all()?.iter().map(|it| it.tree.mount_view(&it.open()?, &it.rule)).collect();
     mounted.into_iter().collect()
 }

@@ -104,7 +104,11 @@ impl Kept {
             self.agenda.sweep_by(self.rested_at.max(ended + POLL));
             self.complain("too many folders to watch, so it is walked now and then; raise fs.inotify.max_user_watches".into());
         }
-        outcome.tally.check().and(if is_sweep { self.shared.tree.mount_view(&top) } else { Ok(()) })
+        outcome.tally.check().and(if is_sweep {
+            self.shared.tree.mount_view(&top, &self.shared.rule)
+        } else {
+            Ok(())
+        })
     }
 
     /// Writes to the journal, but not the same thing over and over.

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::entry::Folder;
 use super::planted::Search;
 use super::rule::Rule;
-use super::share::{Sharing, TICK};
+use super::share::{Attendant, Sharing, TICK};
 use super::side_log::{Records, SideLog};
 use super::store::{Shared, Turn};
 use super::tally::Tally;
@@ -35,9 +35,15 @@ impl Tree {
     }
 
     /// One walk of the whole tree, which changes it only if given a side log.
-    pub(super) fn compare(&self, top: &Folder, rule: &Rule, log: Option<SideLog>) -> Tally {
+    pub(super) fn compare(
+        &self,
+        top: &Folder,
+        rule: &Rule,
+        log: Option<SideLog>,
+        attendant: &dyn Attendant,
+    ) -> Tally {
         let progress = self.progress(if log.is_some() { "Sharing" } else { "Reading" });
-        let walker = Sharing::start(rule, log, &(), progress);
+        let walker = Sharing::start(rule, log, attendant, progress);
         walker.walk(vec![(top.clone(), Trail::top())]);
         Sharing::finish(walker)
     }
@@ -54,9 +60,7 @@ impl Tree {
         // The record keeps the old rule until this is done, so a rerun still knows who is leaving.
         shared.withdraw(Some(rule), step)?;
         (shared.tree, shared.rule) = (self.clone(), rule.clone());
-        let missing: Vec<_> =
-            self.missing_folders().into_iter().filter(|it| !shared.made.contains(it)).collect();
-        shared.made.extend(missing);
+        shared.made.extend(self.folders_to_own()?);
         shared.save(turn)?;
         shared.made.iter().try_for_each(|folder| self.make_folder(folder, rule))?;
         let tally = shared.heal(turn)?;
@@ -75,9 +79,9 @@ impl Shared {
     pub fn heal(&self, turn: &Turn) -> Result<Tally> {
         let top = self.open()?;
         let tally =
-            until_settled(|| Ok(self.tree.compare(&top, &self.rule, Some(self.log(turn)?))))?;
+            until_settled(|| Ok(self.tree.compare(&top, &self.rule, Some(self.log(turn)?), &())))?;
         if Init::detect() != Init::Chroot {
-            self.tree.mount_view(&top)?;
+            self.tree.mount_view(&top, &self.rule)?;
         }
         Ok(tally)
     }

@@ -8,9 +8,11 @@ mod change;
 mod entry;
 mod inspector;
 mod links;
+mod open_files;
 mod permissions;
 mod planted;
 pub mod report;
+mod repositories;
 mod rule;
 mod secrets;
 mod share;
@@ -38,7 +40,10 @@ use crate::host::facts::Facts;
 use crate::host::systemd::Init;
 use crate::host::text::printable;
 pub use entry::{Entry, Folder};
+use open_files::Excusing;
+pub use open_files::OpenFiles;
 pub use permissions::{Permissions, Shape, path_of};
+pub use repositories::repositories_seen;
 pub use rule::{Exception, Member, Owner, Role, Rule};
 pub use share::{Attendant, Sharing};
 pub use store::{STORE, Shared, Turn};
@@ -86,17 +91,27 @@ impl Tree {
         Ok(())
     }
 
-    fn preview_sharing(&self, rule: &Rule, facts: &Facts, preview: &mut Preview) -> Result<()> {
+    fn preview_sharing(
+        &self,
+        rule: &Rule,
+        is_new: bool,
+        facts: &Facts,
+        preview: &mut Preview,
+    ) -> Result<()> {
         self.check(rule)?;
         if let Some(top) = self.open()? {
-            let tally = self.compare(&top, rule, None);
+            let excusing = Excusing::default();
+            let tally = self.compare(&top, rule, None, if is_new { &() } else { &excusing });
             tally.check()?;
+            repositories::remember(&self.path, &tally.repositories);
+            preview.notes.extend(report::still_open(&excusing.excused(), self));
             // Both walks count what a writer that is leaving owns.
             let mut lines = report::sharing(&tally, rule);
             lines.retain(|line| !preview.work.contains(line));
             preview.work.extend(lines);
             preview.notes.extend(report::notes(&tally, self));
-            let bars_someone = rule.with_role(Role::KeptOut).next().is_some();
+            let bars_someone =
+                self.view.is_none() && rule.with_role(Role::KeptOut).next().is_some();
             if bars_someone && rustix::fs::fstat(&top)?.st_mode & 0o001 != 0 {
                 preview.notes.push(report::open_to_all(self));
             }
@@ -106,10 +121,10 @@ impl Tree {
                 rule.owner.name
             ));
         }
-        if self.lacks_view() && facts.init != Init::Chroot {
+        if (self.lacks_view() || !self.is_gated(rule)?) && facts.init != Init::Chroot {
+            let view = self.agent_path().display();
             preview.work.push(format!(
-                "mount it for agents at {}, since homes are closed to them",
-                self.agent_path().display()
+                "mount it for agents at {view}, where no other account can reach it"
             ));
         }
         Ok(())
@@ -130,7 +145,7 @@ impl Kind for Tree {
         let mut preview = Preview::default();
         self.preview_withdrawal(change.after.as_ref(), &mut preview)?;
         if let Some(rule) = &change.after {
-            self.preview_sharing(rule, facts, &mut preview)?;
+            self.preview_sharing(rule, change.before != change.after, facts, &mut preview)?;
         }
         Ok(preview)
     }

@@ -4,15 +4,16 @@
 //! nothing would, so they are moved aside first. What the owner has accepted stays, and so does
 //! what was there before any agent could write.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use rayon::prelude::*;
 
+use super::repositories;
 use super::rule::Role;
 use super::store::Shared;
 use super::trail::Trail;
@@ -80,14 +81,7 @@ impl<'a> Search<'a> {
     /// Each repository among `folders`, with what it would run unaccepted. An error there means
     /// that git cannot read it.
     fn ask(&self, folders: &[Trail]) -> Vec<(PathBuf, Result<Vec<Hazard>>)> {
-        let paths: BTreeSet<_> = folders
-            .iter()
-            .map(|trail| self.top.iter().chain(&trail.path()).collect::<PathBuf>())
-            .collect();
-        let is_bare = |path: &Path| !path.ends_with(".git") && path.join("objects").is_dir();
-        let repositories = paths
-            .into_par_iter()
-            .filter(|path| is_bare(path) || path.join(".git").symlink_metadata().is_ok());
+        let repositories = repositories::among(self.top, folders).into_par_iter();
         repositories
             .map(|path| (path.clone(), guard::unaccepted(&path, &self.reader, &self.settings)))
             .collect()
@@ -117,7 +111,10 @@ impl<'a> Search<'a> {
         }
         // Linked work trees share one config.
         let mut seen = BTreeSet::new();
-        planted.retain(|it| seen.insert(it.to_string()) || matches!(it, Planted::Setting(..)));
+        planted.retain(|it| match it {
+            Planted::Setting(hazard, file) => seen.insert((file.clone(), hazard.digest.clone())),
+            Planted::File(file) => seen.insert((file.clone(), String::new())),
+        });
         planted
     }
 
@@ -129,13 +126,15 @@ impl<'a> Search<'a> {
         });
         hazards.retain(|hazard| hazard.kind != Kind::ManagerFile);
         let is_setting = |hazard: &Hazard| matches!(hazard.kind, Kind::Setting { .. });
-        // Without the setting that names it, a folder of scripts is only that.
-        if hazards
-            .iter()
-            .any(|it| matches!(&it.kind, Kind::Setting { key } if key == "core.hookspath"))
-        {
-            let hooks = git_folder(repository).join("hooks");
-            hazards.retain(|it| is_setting(it) || it.file.starts_with(&hooks));
+        // Without the setting that names it, a folder of scripts is only that. It may be the
+        // project's own, as husky's is, so the setting goes and the scripts stay.
+        let hooks = git_folder(repository).join("hooks");
+        let is_elsewhere = |it: &Hazard| it.kind == Kind::Script && !it.file.starts_with(&hooks);
+        if hazards.iter().any(is_elsewhere) {
+            let settings = self.hooks_paths(repository)?;
+            hazards
+                .retain(|it| !settings.contains(it) && (settings.is_empty() || !is_elsewhere(it)));
+            hazards.extend(settings);
         }
         let mut planted = Vec::new();
         for hazard in hazards {
@@ -153,6 +152,14 @@ impl<'a> Search<'a> {
             }
         }
         Some(planted)
+    }
+
+    /// A repository's own `core.hooksPath` settings, accepted or not.
+    fn hooks_paths(&self, repository: &Path) -> Option<Vec<Hazard>> {
+        let nobodys_trust = Settings { owner: settings::Owner::default(), ..self.settings.clone() };
+        let mut all = guard::unaccepted(repository, &self.reader, &nobodys_trust).ok()?;
+        all.retain(|it| matches!(&it.kind, Kind::Setting { key } if key == "core.hookspath"));
+        Some(all)
     }
 
     /// For a repository that cannot be judged: every file of it that could name a command.
@@ -186,22 +193,31 @@ impl<'a> Search<'a> {
     }
 
     pub fn move_aside(&self, folders: &[Trail], step: &mut Step) -> Result<()> {
-        let mut copied = BTreeSet::new();
+        let mut copies = BTreeMap::new();
         for planted in self.planted(folders) {
             let (Planted::Setting(_, file) | Planted::File(file)) = &planted;
             let cannot = || format!("cannot move aside {planted}");
-            if copied.insert(file.clone()) {
-                let copy = keep_copy(file, &step.kept).with_context(cannot)?;
-                step.say(format!(
-                    "Moved aside {planted}, which git would have run as you. The original is {}.",
-                    printable(&copy.to_string_lossy())
-                ));
+            if !copies.contains_key(file) {
+                copies.insert(file.clone(), keep_copy(file, &step.kept).with_context(cannot)?);
             }
             match &planted {
-                Planted::Setting(hazard, _)
-                    if guard::remove_setting(hazard, &self.reader).is_ok() => {}
-                _ => files::remove(file).with_context(cannot)?,
+                Planted::File(_) => files::remove(file).with_context(cannot)?,
+                Planted::Setting(hazard, _) => {
+                    // An agent that was ended in mid-write leaves git's lock behind.
+                    let mut lock = file.clone().into_os_string();
+                    lock.push(".lock");
+                    files::remove(lock.as_ref()).with_context(cannot)?;
+                    guard::remove_setting(hazard, &self.reader).map_err(|error| {
+                        anyhow!(
+                            "{error:#}\nrun `provision heal`, or take it out by hand, and try again"
+                        )
+                    })?;
+                }
             }
+            let copy = printable(&copies[file].to_string_lossy());
+            step.say(format!(
+                "Moved aside {planted}, which git would have run as you. The original is {copy}."
+            ));
         }
         Ok(())
     }

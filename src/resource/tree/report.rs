@@ -4,7 +4,7 @@ use nix::unistd::Group;
 
 use super::Tree;
 use super::rule::{Exception, Role, Rule};
-use super::tally::Tally;
+use super::tally::{Sample, Tally};
 use crate::host::text::{count, printable, shell_word};
 
 const EXAMPLES: usize = 3;
@@ -106,6 +106,11 @@ pub fn unsettled(tally: &Tally, tree: &str) -> Option<String> {
     let names = tally.unsettled.names(LISTED);
     (tally.unsettled.count > 0)
         .then(|| format!("In {tree}, these moved, vanished or changed during the walk: {names}."))
+}
+
+pub fn still_open(files: &Sample, tree: &Tree) -> Option<String> {
+    let (tree, names) = (tree.shown(), files.names(LISTED));
+    (files.count > 0).then(|| format!("In {tree}, these are still being written, and are mended once closed: {names}. To mend them now: provision heal"))
 }
 
 fn exception(why: Exception) -> (&'static str, &'static str) {

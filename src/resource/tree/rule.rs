@@ -141,6 +141,10 @@ impl Rule {
             (_, Level::Top, _) | (_, _, Some(_)) => {}
             _ if found.uid != self.owner.uid => return Err(Exception::ThirdUser),
             _ if self.is_private(found.uid, found.access.mode()) => return Err(Exception::Private),
+            // `chmod +x` on a private file gives nobody its content.
+            (Shape::File, ..) if found.access.mode() & 0o066 == 0 => {
+                return Err(Exception::Private);
+            }
             (Shape::File, ..) if found.special & (SETUID | SETGID) != 0 => {
                 return Err(Exception::SetId);
             }

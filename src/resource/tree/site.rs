@@ -1,6 +1,7 @@
 //! The place of a tree: whether it can be shared, the folders that lead to it, and the second
 //! mount through which agents reach a tree inside a home.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
@@ -15,7 +16,8 @@ use super::Tree;
 use super::entry::{Entry, Folder};
 use super::permissions::{Permissions, Shape, path_of};
 use super::rule::{Level, Role, Rule};
-use crate::host::acl::{Acl, EXECUTE, Which};
+use super::store::Shared;
+use crate::host::acl::{Acl, EXECUTE, READ, Which};
 use crate::host::files::{self, Perms, Place, if_found};
 
 /// From linux/magic.h. WSL shows Windows drives over 9p.
@@ -49,24 +51,42 @@ impl Tree {
                 rule.owner.name
             );
         }
-        if let Some(view) = &self.view {
-            let is_taken =
-                !is_mount(view) && view.read_dir().is_ok_and(|mut it| it.next().is_some());
-            ensure!(
-                !is_taken,
-                "agents would reach the tree at {}, which is not empty\nmove that away",
-                view.display()
-            );
-        }
-        self.agent_path().ancestors().skip(1).try_for_each(|folder| check_passage(folder, rule))
+        let Some((view, gate)) = self.view.as_deref().zip(self.gate()) else {
+            return self
+                .path
+                .ancestors()
+                .skip(1)
+                .try_for_each(|folder| check_passage(folder, rule));
+        };
+        let ours = self.folders_to_own()?;
+        ensure!(
+            ours.contains(gate),
+            "agents would reach the tree at {}, but {} is in use\nmove that away, or keep the tree outside /home",
+            view.display(),
+            gate.display()
+        );
+        gate.ancestors()
+            .filter(|it| !ours.contains(*it))
+            .try_for_each(|folder| check_passage(folder, rule))
     }
 
-    /// The folders that are yet to be made, outermost first.
-    pub(super) fn missing_folders(&self) -> Vec<PathBuf> {
+    /// The folders on the way to the tree and its view that we made, or have yet to make.
+    pub(super) fn folders_to_own(&self) -> Result<BTreeSet<PathBuf>> {
+        let made: BTreeSet<_> = Shared::all()?.into_iter().flat_map(|shared| shared.made).collect();
         let leading = std::iter::once(&self.path).chain(&self.view).flat_map(|it| it.ancestors());
-        let mut missing: Vec<_> = leading.filter(|it| !it.exists()).map(PathBuf::from).collect();
-        missing.reverse();
-        missing
+        Ok(leading.filter(|it| made.contains(*it) || !it.exists()).map(PathBuf::from).collect())
+    }
+
+    /// The folder that holds the view. A closed home hid the tree's world-readable files from other
+    /// accounts, and this must do the same.
+    fn gate(&self) -> Option<&Path> {
+        self.view.as_deref()?.parent()
+    }
+
+    pub(super) fn is_gated(&self, rule: &Rule) -> Result<bool> {
+        let Some(gate) = self.gate() else { return Ok(true) };
+        let Some(gate) = if_found(files::open_dir(gate))? else { return Ok(false) };
+        Ok(Acl::get(gate, Which::Access)? == Some(gate_acl(rule)))
     }
 
     pub(super) fn make_folder(&self, path: &Path, rule: &Rule) -> Result<()> {
@@ -101,7 +121,10 @@ impl Tree {
             .is_some_and(|view| inode(view).is_none() || inode(view) != inode(&self.path))
     }
 
-    pub fn mount_view(&self, top: &Folder) -> Result<()> {
+    pub fn mount_view(&self, top: &Folder, rule: &Rule) -> Result<()> {
+        if let Some(gate) = self.gate() {
+            gate_acl(rule).set(files::open_dir(gate)?, Which::Access)?;
+        }
         let (Some(view), true) = (&self.view, self.lacks_view()) else { return Ok(()) };
         // What is there shows a folder that has since been replaced.
         self.unmount_view()?;
@@ -117,6 +140,13 @@ impl Tree {
         umount2(view, MntFlags::MNT_DETACH | MntFlags::UMOUNT_NOFOLLOW)
             .with_context(|| format!("cannot unmount {}", view.display()))
     }
+}
+
+/// It names every agent, since trees may share a gate. Each tree's top bars those that it must.
+fn gate_acl(rule: &Rule) -> Acl {
+    let uids = rule.members.iter().map(|member| member.uid).chain([rule.owner.uid]);
+    let users = uids.map(|uid| (uid, READ | EXECUTE)).collect();
+    Acl { users, mask: Some(READ | EXECUTE), ..Acl::from_mode(0o700) }
 }
 
 fn is_mount(path: &Path) -> bool {

@@ -40,8 +40,8 @@ pub struct Shared {
     format: u32,
     pub tree: Tree,
     pub rule: Rule,
-    /// Folders that we made, outermost first.
-    pub made: Vec<PathBuf>,
+    /// Folders that we made, for this tree or one beside it. They sort outermost first.
+    pub made: BTreeSet<PathBuf>,
     /// When sharing began.
     pub since: SystemTime,
     /// Digests of what its repositories would run before then. `None` until the first walk ends.
@@ -75,7 +75,7 @@ impl Shared {
             format: FORMAT,
             tree: tree.clone(),
             rule: rule.clone(),
-            made: Vec::new(),
+            made: BTreeSet::new(),
             since: SystemTime::now(),
             owners_hazards: None,
         })

@@ -211,6 +211,8 @@ fn only_the_owner_can_make_an_entry_private() {
     let rule = rule_of(vec![member(1001, Role::Writes, false)], false);
     let closed = |uid| rule.shared(&Permissions::plain(Shape::File, uid, uid, 0o600), Level::Below);
     assert_eq!(closed(OWNER), Err(Exception::Private));
+    let script = Permissions::plain(Shape::File, OWNER, OWNER, 0o711);
+    assert_eq!(rule.shared(&script, Level::Below), Err(Exception::Private));
     assert_eq!(closed(STRANGER), Err(Exception::ThirdUser));
     assert_eq!(rights(&closed(1001).unwrap(), OWNER, OWNER), READ | WRITE);
 }

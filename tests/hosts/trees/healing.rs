@@ -97,6 +97,17 @@ fn it_waits_for_tools_that_are_still_at_work(host: &Host) {
     assert_eq!(host.in_tree("agent", &slow_writer).text(), "600");
     host.eventually("dev", "test -w /data/work/download");
 
+    host.start(
+        "server",
+        "agent",
+        "cd /data/work; exec 3>dev.db; chmod 600 dev.db; touch /tmp/up; sleep 300",
+    );
+    host.eventually("dev", "test -e /tmp/up");
+    host.provision("plan").ok().says("still being written, and are mended once closed: dev.db.");
+    host.assert_converged();
+    host.root("systemctl stop server").ok();
+    host.eventually("dev", "test -w /data/work/dev.db");
+
     // A shell under DDEV's name stands in for it.
     let ddev = format!(
         "cp /bin/dash ~/ddev; ~/ddev -c 'mkdir .ddev; chmod 755 .ddev; {A_WHILE}; stat -c %a .ddev; :'"

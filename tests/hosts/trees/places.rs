@@ -24,7 +24,13 @@ fn a_tree_in_the_owners_home_exposes_nothing_else() {
     let works = "cd '/srv/home/dev/my projects'; echo more >>app/file
         not cat /home/dev/notes; not cat ../notes; not cat '/home/dev/my projects/app/file'";
     host.user("agent", works).ok();
+    let as_stranger = "runuser -u nobody -- cat '/srv/home/dev/my projects/app/file'";
+    host.root(as_stranger).fails().says("Permission denied");
+    host.user("dev", "cat '/srv/home/dev/my projects/app/file'").ok();
+    host.root(&format!("chmod 755 /srv/home/dev; {as_stranger}")).ok();
+    host.provision("audit").exits(3).says("mount it for agents");
     host.reboot();
+    host.root(as_stranger).fails();
     host.user("agent", &format!("{works}; mv $(mktemp -p .) temp")).ok();
     host.eventually("dev", "cd 'my projects'; cat temp; rm temp; test $(grep -c more app/file) = 2; sed -i /more/d app/file");
     host.assert_converged();

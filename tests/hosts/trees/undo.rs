@@ -39,8 +39,9 @@ fn undo_covers_what_was_made_moved_and_healed_since() {
 
 #[test]
 fn what_an_agent_planted_is_moved_aside() {
-    let own = "for name in app lib broken; do git init -q $name; done; git -C app config alias.mine '!true'
+    let own = "for name in app lib broken husky; do git init -q $name; done; git -C app config alias.mine '!true'
         printf '#!/bin/sh\\ntrue\\n' | install /dev/stdin app/.git/hooks/pre-push
+        git -C husky config core.hooksPath .husky; install -D /bin/true husky/.husky/pre-commit
         mkdir lib/scripts; install /bin/true lib/scripts/pre-commit
         git init -q private; install /bin/true private/.git/hooks/pre-push; chmod 700 private";
     let host = Host::with_tree("full", own);
@@ -48,22 +49,25 @@ fn what_an_agent_planted_is_moved_aside() {
     host.in_tree("dev", "/usr/bin/git -C app remote add origin /nowhere").ok();
     let plant = r"printf '#!/bin/sh\ntouch /tmp/ran\n' | install /dev/stdin /tmp/marker
         cp /tmp/marker app/.git/hooks/post-commit; git -C app config core.fsmonitor /tmp/marker
+        git -C app config alias.theirs '!true'; touch app/.git/config.lock; cat /tmp/marker >husky/.husky/pre-commit
         git -C lib config core.hooksPath scripts; echo '[unclosed' >>broken/.git/config
         git init -q node_modules/new; rm -r node_modules/new/.git/hooks
         mkdir /tmp/hooks; cp /tmp/marker /tmp/hooks/post-commit; ln -s /tmp/hooks node_modules/new/.git/hooks";
     host.in_tree("agent", plant).ok();
     let commits =
-        "for name in app node_modules/new; do git -C $name commit -qm x --allow-empty; done";
+        "for name in app husky node_modules/new; do git -C $name commit -qm x --allow-empty; done";
     host.in_tree("agent", &format!("{commits}; rm /tmp/ran")).ok();
 
     host.provision("undo --all --yes")
         .ok()
         .says("move aside /data/work/app/.git/hooks/post-commit")
         .says("move aside core.fsmonitor in /data/work/app/.git/config")
+        .says("Moved aside alias.theirs")
+        .says("Moved aside core.fsmonitor")
         .says("/var/lib/provision/kept/")
         .never_says(".git/hooks/pre-push");
     host.in_tree("dev", &format!("{commits}; git -C broken status; not test -e /tmp/ran")).ok();
-    let kept = "test -x app/.git/hooks/pre-push -a -x private/.git/hooks/pre-push -a -x lib/scripts/pre-commit
+    let kept = "test -x app/.git/hooks/pre-push -a -x private/.git/hooks/pre-push -a -x lib/scripts/pre-commit -a -x husky/.husky/pre-commit
         git -C app mine; git -C app remote get-url origin; not git -C lib config core.hooksPath";
     host.in_tree("dev", kept).ok();
     host.root(
