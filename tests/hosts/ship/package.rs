@@ -64,6 +64,7 @@ fn the_packaged_manuals_completions_and_schema_are_usable() {
         COMP_WORDS=(provision init cl) COMP_CWORD=2; _provision provision cl init; echo $COMPREPLY"#;
     host.user("dev", &format!("set +e; {bash}")).ok().says("cline-server");
     host.user("dev", r#"fish -c 'complete -C "provision au"'"#).ok().says("audit");
+    host.user("dev", "fish -c 'complete -C \"provision \"'").ok().never_says("man-pages");
     let zsh = "autoload compinit; compinit -D; autoload +X $_comps[provision]; which _provision";
     host.user("dev", &format!("zsh -c '{zsh}'")).ok().says("audit");
 

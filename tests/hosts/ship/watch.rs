@@ -38,7 +38,8 @@ fn the_timer_reports_drift_and_leaves_it(host: &Host) {
     let soon = "/run/systemd/system/provision-audit.timer.d/soon.conf";
     host.write(soon, "[Timer]\nOnActiveSec=1ms\nRandomizedDelaySec=0\nAccuracySec=1ms\n");
     host.root(
-        "chmod 755 /home/dev; systemctl daemon-reload; systemctl restart provision-audit.timer",
+        "systemctl stop provision-audit.timer; chmod 755 /home/dev
+         systemctl daemon-reload; systemctl start provision-audit.timer",
     )
     .ok();
     notified(host).says(&format!("dev: Audit of {}:", host.name)).says("failed").says("/home/dev");
