@@ -11,6 +11,7 @@ use crate::git::settings::Settings;
 use crate::host::command::{self, Run, command};
 use crate::host::text::count;
 use crate::policy::{self, Context};
+use crate::resource::tree::repositories_seen;
 
 const MOST_NAMED: usize = 4;
 
@@ -88,8 +89,11 @@ fn guarded(cx: &Context, settings: &Settings) -> Vec<Check> {
     if cx.owner.uid == 0 {
         return vec![Check::pass("git.guard", "root's git stops in every shared repository")];
     }
-    let repositories: Vec<_> =
-        cx.profile.trees.keys().flat_map(|tree| guard::repositories(tree)).collect();
+    // The plan has usually just walked the tree.
+    let in_tree =
+        |tree: &Path| repositories_seen(tree).unwrap_or_else(|| guard::repositories(tree));
+    let mut repositories: Vec<_> = cx.profile.trees.keys().flat_map(|tree| in_tree(tree)).collect();
+    repositories.sort();
     let stopped = repositories.par_iter().filter_map(|folder| {
         let id = format!("git.guard:{}", redacted(&folder.to_string_lossy()));
         let detail = match guard::unaccepted(folder, &cx.owner, settings) {
