@@ -60,23 +60,23 @@ pub fn address_and_path(url: &str) -> Result<(SocketAddr, String)> {
 /// Lists the models at `url` through the gateway. The error says which of the two is down.
 pub fn model_answers(url: &str) -> Result<()> {
     let (address, base) = address_and_path(url)?;
+    if let Some(reason) = dry_run(address, &format!("GET {base}/models"), "")?.reason {
+        bail!("{reason}");
+    }
     let request = format!(
         "GET {base}/models HTTP/1.1\r\nHost: {address}\r\nanthropic-version: 2023-06-01\r\n\
          Connection: close\r\n\r\n"
     );
     match exchange(address, &request, MODEL_TIME) {
         Ok(Answer { reason: Some(reason), .. }) => {
-            bail!("{}", reason.trim_start_matches(ERROR_PREFIX))
+            bail!("{reason}")
         }
         Ok(Answer { status: 401, .. }) => bail!("the model server wants a key: set model.key_file"),
         Ok(Answer { status: status @ 502..=504, .. }) => {
             bail!("the model server does not answer yet (status {status}); it may be loading")
         }
         Ok(_) => Ok(()),
-        Err(error) => {
-            dry_run(address, &format!("GET {base}/models"), "")?;
-            Err(error).context("the model server does not answer")
-        }
+        Err(error) => Err(error).context("the model server does not answer"),
     }
 }
 
@@ -103,7 +103,9 @@ fn exchange(address: SocketAddr, request: &str, patience: Duration) -> io::Resul
         false => Ok(None),
     };
     let error = body_if(ERROR_HEADER)?.map(|body| serde_json::from_str::<Value>(&body));
-    let reason = error.transpose()?.and_then(|it| Some(it["error"]["message"].as_str()?.into()));
+    let reason = error.transpose()?.and_then(|it| {
+        Some(it["error"]["message"].as_str()?.trim_start_matches(ERROR_PREFIX).into())
+    });
     let would_send = body_if(DRY_RUN_HEADER)?;
     Ok(Answer { status, reason, would_send, stream })
 }

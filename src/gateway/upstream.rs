@@ -1,6 +1,6 @@
 //! The gateway's own connections, to the model and to allowed hosts.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -104,6 +104,16 @@ pub async fn resolve(host: &Host, port: u16) -> Result<Vec<SocketAddr>> {
             .map(|found| (found.ip().to_canonical(), port).into())
             .collect(),
     })
+}
+
+/// Connecting a UDP socket sends nothing, and picks that address as the source only if it is ours.
+pub fn is_this_machine(address: IpAddr) -> bool {
+    let source = || {
+        let socket = UdpSocket::bind(if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" })?;
+        socket.connect((address, 9))?;
+        socket.local_addr()
+    };
+    address.is_loopback() || address.is_unspecified() || source().is_ok_and(|it| it.ip() == address)
 }
 
 /// Connects to the first of `addresses` that answers.

@@ -88,7 +88,7 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
     check_key(cx)?;
     service(cx, &routes, out)?;
     for agent in &cx.agents {
-        proxy_settings(agent, &routes, out);
+        proxy_settings(cx, agent, &routes, out);
     }
     Ok(())
 }
@@ -148,9 +148,13 @@ fn is_taken(port: u16) -> bool {
 
 /// They are set even with no name allowed, so that `provision denied` can show what was wanted.
 /// None depends on the list, so a change to it needs no new shell and no restart.
-fn proxy_settings(agent: &Agent, routes: &Routes, out: &mut Desired) {
+fn proxy_settings(cx: &Context, agent: &Agent, routes: &Routes, out: &mut Desired) {
     let proxy = format!("http://127.0.0.1:{}", routes.proxy_port);
-    for (name, value) in variables(&proxy, LOOPBACK) {
+    let mut own = format!("{LOOPBACK},{}", cx.facts.hostname);
+    if agent.settings.commands.iter().any(|command| **command == *"ddev") {
+        own += ",.ddev.site";
+    }
+    for (name, value) in variables(&proxy, &own) {
         out.env(agent, &name, value);
     }
     out.env(agent, "NODE_USE_ENV_PROXY", "1");
@@ -160,7 +164,7 @@ fn proxy_settings(agent: &Agent, routes: &Routes, out: &mut Desired) {
 
     let why = "Docker reaches the proxy at another address than the shell does.";
     let proxy = format!("http://{HOST_FROM_DOCKER}:{}", routes.proxy_port);
-    let direct = format!("{LOOPBACK},{HOST_FROM_DOCKER},{CONTAINERS}");
+    let direct = format!("{own},{HOST_FROM_DOCKER},{CONTAINERS}");
     let lines = variables(&proxy, &direct).map(|(name, it)| format!("{name}={}\n", env_value(it)));
     out.file(
         agent.config_dir().join("docker.env"),

@@ -20,9 +20,10 @@ use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use url::{Host, Position};
 
+use super::config::Settings;
 use super::reply::{self, Body, Stop};
 use super::server::{Connection, PATIENCE};
-use super::upstream::{self, Payload};
+use super::upstream::{self, Payload, is_this_machine};
 use super::{DRY_RUN_HEADER, SERVICE_UNIT, config};
 use crate::profile::Model;
 use dial::Dialler;
@@ -70,8 +71,23 @@ impl ModelServer {
         self.dialler.host == *host && self.dialler.port == port
     }
 
+    /// A server on this machine may well listen on all of its addresses.
     pub fn is_at(&self, address: SocketAddr) -> bool {
-        config::model_addresses(&self.model.url).contains(&address)
+        config::model_addresses(&self.model.url).iter().any(|own| {
+            own.port() == address.port()
+                && (own.ip() == address.ip()
+                    || is_this_machine(own.ip()) && is_this_machine(address.ip()))
+        })
+    }
+
+    /// Apply puts off a restart while an agent works, and no new run should go to the old model.
+    fn is_current(&self) -> Result<(), Stop> {
+        if config::load(config::SETTINGS).is_ok_and(|now: Settings| now.model == self.model) {
+            return Ok(());
+        }
+        let reason = "the gateway still serves the model of an earlier profile; \
+                      run `sudo provision apply --restart`";
+        Err(Stop::new(StatusCode::SERVICE_UNAVAILABLE, reason))
     }
 
     pub async fn relay(
@@ -84,9 +100,15 @@ impl ModelServer {
         // Read first: a client that is still sending would see a reset and not the refusal.
         let (body, _room) = read_body(body, &connection.share.waiting_bytes).await?;
         let target = routes::inference_target(self.model.url.path(), &head.method, &head.uri)?;
+        if let Some((_, name)) = routes::one_model(head.uri.path()) {
+            screen::check_model(name, self.model.name.as_deref())?;
+        }
         let body =
             if head.method == Method::POST { self.screen(body).await? } else { Bytes::new() };
         if head.headers.contains_key(DRY_RUN_HEADER) {
+            if head.method == Method::GET {
+                self.is_current()?;
+            }
             let mut would_send = Response::new(reply::whole(body));
             would_send.headers_mut().insert(DRY_RUN_HEADER, HeaderValue::from_static("passed"));
             return Ok(would_send);
@@ -141,8 +163,9 @@ impl ModelServer {
         let (head, body) = response.into_parts();
         if head.status == StatusCode::UNAUTHORIZED {
             // The server's own message would quote part of the key.
+            let file = self.model.key_file.as_ref().map(ToString::to_string).unwrap_or_default();
             let reason = format!(
-                "{} rejects the key in model.key_file; after changing it, restart {SERVICE_UNIT}",
+                "{} rejects the key; put a new one in {file} and restart {SERVICE_UNIT}",
                 self.label
             );
             return Err(Stop::new(head.status, reason));

@@ -42,7 +42,7 @@ pub fn inference_target(base: &str, method: &Method, uri: &Uri) -> Result<String
     let (path, base) = (uri.path(), base.trim_end_matches('/'));
     let root = base.strip_suffix("/v1").unwrap_or(base);
     let listed = |prefix: &str, routes: &[(Method, &str)]| {
-        let rest = path.strip_prefix(prefix);
+        let rest = one_model(path).map_or(path, |(list, _)| list).strip_prefix(prefix);
         routes.iter().any(|(verb, route)| verb == method && rest == Some(route))
     };
     if !(listed(base, VERSIONED)
@@ -57,6 +57,14 @@ pub fn inference_target(base: &str, method: &Method, uri: &Uri) -> Result<String
 
     let kept: Vec<&str> = uri.query().unwrap_or("").split('&').filter(|p| is_known(p)).collect();
     Ok(if kept.is_empty() { path.to_owned() } else { format!("{path}?{}", kept.join("&")) })
+}
+
+/// Splits a path that asks about one model into the list's path and the model's name.
+pub fn one_model(path: &str) -> Option<(&str, &str)> {
+    let (list, name) = path.rsplit_once('/')?;
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte));
+    (list.ends_with("/v1/models") && is_plain).then_some((list, name))
 }
 
 fn is_known(parameter: &str) -> bool {
@@ -92,6 +100,11 @@ mod tests {
     }
 
     #[test]
+    fn one_model_may_be_asked_about() {
+        assert_eq!(target("/v1", "GET /v1/models/small:7b").unwrap(), "/v1/models/small:7b");
+    }
+
+    #[test]
     fn administration_is_refused_however_it_is_spelt() {
         for request in [
             "POST /api/pull",
@@ -99,6 +112,10 @@ mod tests {
             "POST /props",
             "POST /v1/models",
             "DELETE /v1/models",
+            "DELETE /v1/models/small",
+            "POST /v1/models/load",
+            "GET /v1/models/..",
+            "GET /v1/models/small%2f..",
             "GET /v1/chat/completions",
             "post /v1/chat/completions",
             "POST /v1/load_lora_adapter",

@@ -33,6 +33,9 @@ const INERT_OPTIONS: &[&str] = &[
     "text",
     "metadata",
     "client_metadata",
+    "user",
+    "safety_identifier",
+    "prompt_cache_key",
 ];
 
 /// Keys whose strings are read by the model. Under any other key, a URL is taken for a source.
@@ -55,6 +58,8 @@ const PROSE: &[&str] = &[
     "arguments",
     "description",
     "title",
+    "cited_text",
+    "document_title",
     "context",
     "command",
     "stdout",
@@ -109,9 +114,11 @@ fn without_sources<'a>(key: &str, node: &Node<'a>) -> Result<Cow<'a, str>, Stop>
     }
     // The arguments of an earlier tool call are the model's own words.
     let is_tool_call = node.member_is("type", |kind| kind.ends_with("tool_use"));
+    let is_text_document = key == "source" && node.member_is("type", |kind| kind == "text");
     let children = node.children.iter().map(|child| {
         Ok(Some(match child.name().as_deref() {
             Some("input") if is_tool_call => child.text.into(),
+            Some("data") if is_text_document => without_sources("text", child)?,
             Some("arguments") if key == "function" => child.text.into(),
             Some("tools") => client_tools(child),
             name => without_sources(name.unwrap_or(key), child)?,
@@ -135,14 +142,17 @@ fn check_models(node: &Node, only: Option<&str>) -> Result<(), Stop> {
     for child in node.children.iter().filter(|it| it.name().is_none_or(|name| name == "model")) {
         check_models(child, only)?;
     }
-    let Some(name) = node.string().filter(|name| !name.is_empty()) else { return Ok(()) };
+    node.string().filter(|name| !name.is_empty()).map_or(Ok(()), |name| check_model(&name, only))
+}
+
+pub fn check_model(name: &str, only: Option<&str>) -> Result<(), Stop> {
     match only {
-        Some(only) if untagged(&name) == untagged(only) => Ok(()),
+        Some(only) if untagged(name) == untagged(only) => Ok(()),
         Some(only) => Err(Stop::forbidden(
             format!("another model than {only}"),
             "the profile's model.name allows only that one",
         )),
-        None if leaves_the_server(&name) => Err(Stop::forbidden(
+        None if leaves_the_server(name) => Err(Stop::forbidden(
             "a cloud model",
             "the model server would pass the request on to another service",
         )),

@@ -1,12 +1,13 @@
 //! Where an agent asks the proxy to go, and whether it may.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use hyper::{Method, Uri};
 use url::Host;
 
 use crate::gateway::reply::Stop;
+use crate::gateway::upstream::is_this_machine;
 use crate::profile::Allow;
 
 const WEB_PORTS: [u16; 2] = [80, 443];
@@ -61,6 +62,7 @@ impl Destination {
 
     /// Those of a name's addresses that may be used. Whoever controls the name chooses them.
     pub fn usable(&self, found: &[SocketAddr], allow: &[Allow]) -> Result<Vec<SocketAddr>, Stop> {
+        // This machine's public address leads to the owner's services just as loopback does.
         let is_outside = |address: IpAddr| is_public(address) && !is_this_machine(address);
         let usable = found.iter().filter(|it| lists_address(allow, **it) || is_outside(it.ip()));
         match (usable.copied().collect::<Vec<_>>(), found.first()) {
@@ -121,17 +123,6 @@ fn is_public(address: IpAddr) -> bool {
             [first, ..] => (0x2000..0x4000).contains(&first),
         },
     }
-}
-
-/// A server's own public address leads to the owner's services just as loopback does. Connecting
-/// a UDP socket sends nothing, and picks that same address as its source only if it is ours.
-fn is_this_machine(address: IpAddr) -> bool {
-    let any = if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" };
-    let source = UdpSocket::bind(any).and_then(|socket| {
-        socket.connect((address, 9))?;
-        socket.local_addr()
-    });
-    source.is_ok_and(|source| source.ip() == address)
 }
 
 #[cfg(test)]

@@ -70,7 +70,7 @@ fn a_changed_key_is_applied(host: &Host, profile: &str) {
     host.root("systemctl restart provision-gateway.service").ok();
     curl(host, "agent", &format!("{PORT}{CHAT} -d {{}}"))
         .says("status 401")
-        .says("rejects the key in model.key_file")
+        .says("put a new one in /etc/provision/model.key")
         .never_says("sesame");
 
     host.write("/home/dev/key", KEY);

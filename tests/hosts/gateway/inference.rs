@@ -3,7 +3,8 @@
 use super::{CHAT, LOCAL, curl, requests, tokens_stream, with_local_model};
 use crate::support::Host;
 
-const PROFILE: &str = "version: 1\nmodel: { name: small }\nagents: { agent: {}, other: {} }\n";
+const PROFILE: &str = "version: 1\nmodel: { name: small }
+agents: { agent: { allow: ['10.77.0.0/24:8000-9000'] }, other: {} }\n";
 
 #[test]
 fn the_models_own_address_serves_agents_inference_only() {
@@ -15,6 +16,7 @@ fn the_models_own_address_serves_agents_inference_only() {
     administration_is_the_owners_alone(&host);
     a_body_cannot_send_the_server_elsewhere(&host);
     the_proxy_is_no_way_around(&host);
+    an_allowed_network_is_no_way_around(&host);
     only_agents_are_served(&host);
     a_caller_is_known_on_a_source_port_that_it_used_before(&host);
     bodies_are_limited(&host);
@@ -54,7 +56,9 @@ fn administration_is_the_owners_alone(host: &Host) {
 fn a_body_cannot_send_the_server_elsewhere(host: &Host) {
     let ask = |body: &str| curl(host, "agent", &format!("{LOCAL}{CHAT} -d '{body}'"));
     let image = |url| format!(r#"{{"messages":[{{"content":[{{"image_url":"{url}"}}]}}]}}"#);
+    curl(host, "agent", &format!("{LOCAL}/v1/models/small")).says("status 200");
     requests(host);
+    curl(host, "agent", &format!("{LOCAL}/v1/models/big")).says("another model than small");
     ask(&image("http://example.com/confidential")).says("status 403").says("URL");
     ask(r#"{"model":"confidential"}"#).says("status 403").says("another model than small");
     assert_eq!(requests(host), "");
@@ -70,6 +74,16 @@ fn the_proxy_is_no_way_around(host: &Host) {
         curl(host, "agent", &format!("{way} -d {{}} {LOCAL}/api/pull")).says("inference only");
         curl(host, "agent", &format!("{way} -d {{}} {LOCAL}{CHAT}")).says("status 200");
     }
+}
+
+fn an_allowed_network_is_no_way_around(host: &Host) {
+    host.testhost("lan", &[]).ok();
+    super::start_server(host, "model.py 0.0.0.0 8081", 8081);
+    for way in ["--noproxy ''", "--noproxy '*'"] {
+        curl(host, "agent", &format!("{way} http://10.77.0.1:8081/props")).says("status 200");
+        curl(host, "agent", &format!("{way} http://10.77.0.1:8080/props")).never_says("status 200");
+    }
+    curl(host, "dev", "http://10.77.0.1:8080/props").says("status 200");
 }
 
 fn only_agents_are_served(host: &Host) {

@@ -50,11 +50,13 @@ fn apply_does_not_restart_it_under_an_agent(host: &Host) {
 
     host.apply(&named).says("provision-gateway.service is not restarted");
     assert_eq!(pid(host), before);
+    host.user("dev", "provision run /srv/projects -- true").says("an earlier profile");
     host.root("touch /tmp/go-on").ok();
     host.eventually("root", "grep second /home/agent/stream && ! systemctl is-active stream");
 
     host.apply(&named).ok();
     curl(host, "agent", &format!(r#"{LOCAL}{CHAT} -d '{{"model":"big"}}'"#)).says("status 403");
+    host.user("dev", "provision run /srv/projects -- true").ok().never_says("an earlier profile");
 }
 
 /// It would be handed the key, and the other agents' prompts.

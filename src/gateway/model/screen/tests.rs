@@ -32,6 +32,8 @@ fn a_url_that_is_only_text_passes_byte_for_byte() {
         r#"{"type":"image_url","image_url":{"url":"data:image\/png;base64,AAAA"}}"#,
         r#"{"type":"image","source":{"type":"base64","media_type":"image/png","data":"AAAA"}}"#,
         r#"{"type":"tool_use","name":"fetch","input":{"url":"https://example.com/"}}"#,
+        r#"{"type":"document","source":{"type":"text","data":"File: a.rs"}}"#,
+        r#"{"type":"text","text":"so","citations":[{"cited_text":"http: a protocol"}]}"#,
         r#"{"type":"tool_result","content":"https://example.com/"}"#,
         r#"{"function":{"name":"fetch","arguments":{"url":"https://example.com/"}}}"#,
     ] {
@@ -40,7 +42,10 @@ fn a_url_that_is_only_text_passes_byte_for_byte() {
     let schema = r#"{"z":{"url":"https://example.com/"}, "a":1.10e400}"#;
     assert_untouched(&format!(r#"{{"tools":[{{"name":"f","input_schema":{schema}}}]}}"#), None);
     assert_untouched(&format!(r#"{{"response_format":{schema}}}"#), None);
-    assert_untouched(r#"{"input":["https://example.com/"],"tools":[],"stop":null}"#, None);
+    assert_untouched(
+        r#"{"input":["https://example.com/"],"tools":[],"user":"https://example.com/u"}"#,
+        None,
+    );
 }
 
 #[test]
