@@ -1,0 +1,42 @@
+//! What a release stored must open in every later one. Add a folder for each new format, and never
+//! edit the old ones.
+
+use std::path::Path;
+
+use provision::engine::{Ledger, SavedPlan};
+use provision::profile::Source;
+
+const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1");
+
+#[test]
+fn journals_of_format_1_open_whole() {
+    let ledger = Ledger::read_in(Path::new(FORMAT_1)).unwrap();
+    // The second apply was undone by the third run.
+    let [apply] = ledger.applies()[..] else { panic!("one apply stands") };
+    assert_eq!(apply.changes().count(), 173);
+    for change in apply.changes() {
+        change.want.resource.describe(&change.before).unwrap();
+        assert!(change.want.resource.describe(&change.want.after).unwrap().is_some());
+    }
+}
+
+#[test]
+fn a_journal_from_a_later_release_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("runs/2/journal.jsonl");
+    std::fs::create_dir_all(journal.parent().unwrap()).unwrap();
+    let text = std::fs::read_to_string(format!("{FORMAT_1}/runs/2/journal.jsonl")).unwrap();
+
+    std::fs::write(&journal, format!("{text}{{\"step\":{{\"torn")).unwrap();
+    assert_eq!(Ledger::read_in(folder.path()).unwrap().applies().len(), 1);
+    std::fs::write(&journal, text.replacen("\"format\":1", "\"format\":2", 1)).unwrap();
+    assert!(Ledger::read_in(folder.path()).is_err_and(|it| it.to_string().contains("upgrade")));
+}
+
+#[test]
+fn a_saved_plan_and_a_profile_of_format_1_open() {
+    let plan = SavedPlan::parse(&std::fs::read(format!("{FORMAT_1}/plan.json")).unwrap()).unwrap();
+    assert_eq!(plan.owner, "dev");
+    let source = Source::read(&Path::new(FORMAT_1).join("profile.yaml")).unwrap();
+    assert_eq!(source.parse().unwrap().agents.len(), 2);
+}
