@@ -83,7 +83,13 @@ impl Execution<'_> {
         }
         self.progress.begins(change);
         let (folder, kept) = (self.folder.clone(), self.kept.clone());
-        let mut step = Step { folder, kept, conflict: change.conflict, said: Vec::new() };
+        let mut step = Step {
+            folder,
+            kept,
+            undoing: self.undoing,
+            conflict: change.conflict,
+            said: Vec::new(),
+        };
         let written = change.want.resource.write(&change.states(), &mut step);
         step.said.iter().for_each(|message| self.progress.says(message));
         let id = change.id();

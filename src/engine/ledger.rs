@@ -154,9 +154,9 @@ impl Ledger {
         })
     }
 
-    /// The resources that are ours now, each with whether it was absent before we wrote it.
-    pub fn resources(&self) -> impl Iterator<Item = (&Resource, bool)> {
-        self.ours.values().map(|entry| (&entry.last.resource, entry.original.is_absent()))
+    /// The resources that are ours now.
+    pub fn resources(&self) -> impl Iterator<Item = &Resource> {
+        self.ours.values().map(|entry| &entry.last.resource)
     }
 
     /// The ids that any run has written, undone or not.

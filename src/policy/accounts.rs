@@ -7,8 +7,9 @@ use anyhow::Result;
 
 use super::{Agent, Context, Desired, Managed};
 use crate::host::accounts::{Group as FoundGroup, Password};
+use crate::host::files::real_path;
 use crate::resource::Phase;
-use crate::resource::access::Rights;
+use crate::resource::access::{Access, Rights};
 use crate::resource::admission::Admission;
 use crate::resource::group::{Group, GroupState};
 use crate::resource::home::Home;
@@ -77,7 +78,17 @@ fn account(cx: &Context, managed: &Managed, out: &mut Desired, why: &str) {
     let admission = Admission { name: name.clone(), uids: managed.uids() };
     let home =
         Home { path: managed.home.clone(), account: admission.clone(), gids: managed.gids() };
-    out.want(home, managed.perms(0o700), why).phase(Phase::Accounts);
+    let was_theirs = !cx.history.ours.contains(&home.to_string())
+        && managed.exists
+        && home.path.metadata().is_ok_and(|it| it.uid() == managed.uid);
+    match Rights::of(&home.path) {
+        // A home that we did not make is closed like a person's, and never taken away.
+        Ok(Some(found)) if was_theirs => {
+            let access = Access { path: real_path(&home.path) };
+            out.want(access, cx.shut_to_agents(found, 0o700), why).phase(Phase::Accounts)
+        }
+        _ => out.want(home, managed.perms(0o700), why).phase(Phase::Accounts),
+    };
     out.want(admission, true, why).phase(Phase::Grants);
 }
 

@@ -11,25 +11,19 @@ pub struct History {
     /// Including those since taken away.
     pub ever: BTreeSet<String>,
     uids: BTreeMap<String, u32>,
-    made: BTreeSet<String>,
 }
 
 impl History {
-    /// `ours` pairs each resource with whether it was absent before we wrote it.
     pub fn new<'a>(
-        ours: impl Iterator<Item = (&'a Resource, bool)>,
+        ours: impl Iterator<Item = &'a Resource>,
         ever: BTreeSet<String>,
         accounts: &Accounts,
     ) -> Self {
-        let mut history =
-            Self { ours: BTreeSet::new(), ever, uids: BTreeMap::new(), made: BTreeSet::new() };
-        for (resource, was_absent) in ours {
+        let mut history = Self { ours: BTreeSet::new(), ever, uids: BTreeMap::new() };
+        for resource in ours {
             history.ours.insert(resource.id());
             let (name, uid) = match resource {
-                Resource::User(user) => {
-                    history.made.extend(was_absent.then(|| user.name.clone()));
-                    (&user.name, user.uid)
-                }
+                Resource::User(user) => (&user.name, user.uid),
                 Resource::Admission(admission) => (&admission.name, admission.uid()),
                 _ => continue,
             };
@@ -48,10 +42,5 @@ impl History {
 
     pub fn manages(&self, name: &str) -> bool {
         self.uids.contains_key(name)
-    }
-
-    /// Whether this account is managed, but was there before us.
-    pub fn took_in(&self, name: &str) -> bool {
-        self.manages(name) && !self.made.contains(name)
     }
 }

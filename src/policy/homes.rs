@@ -8,7 +8,6 @@ use super::{Context, Desired, readers};
 use crate::host::files::real_path;
 use crate::resource::Phase;
 use crate::resource::access::{Access, Rights};
-use crate::resource::home::Home;
 
 impl Context {
     /// `rights` with no more than the mode `most`, and no ACL entry for an account that we manage.
@@ -37,10 +36,6 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
             let why = "Only a closed home keeps an agent from the keys and files in it.";
             out.want(Access { path }, closed, why).phase(Phase::Walls);
         }
-    }
-    // An account that we only took in becomes a person's again, so its home must not reopen.
-    for account in cx.facts.accounts.people().filter(|it| cx.history.took_in(&it.name)) {
-        out.kept.insert(Home::id_of(&account.home));
     }
     for reader in readers::of(&closing, cx) {
         let (home, service) = (reader.home.display(), &reader.account);

@@ -95,6 +95,7 @@ impl Kind for FileCopy {
 
     fn write(&self, change: &Transition<CopyState>, step: &mut Step) -> Result<()> {
         if let Some(CopyState { content: Content::Blake3(digest), .. }) = &change.before
+            && !step.undoing
             && let Some(content) = if_found(std::fs::read(&self.path))?
         {
             files::replace(&step.folder.join(digest), &content, Perms::root(0o600))?;

@@ -87,6 +87,8 @@ pub struct Step {
     pub folder: PathBuf,
     /// Root's folder for what is moved aside. Make it with `files::make_private_dirs` when needed.
     pub kept: PathBuf,
+    /// Nothing reverses an undo, so it need not save what it replaces.
+    pub undoing: bool,
     /// Someone changed the resource since we wrote it.
     pub conflict: bool,
     pub said: Vec<String>,
