@@ -41,7 +41,11 @@ impl Survey {
         let history = History::new(ledger.resources(), ledger.ids_ever(), &facts.accounts);
         let settle = || {
             let cx = Context::new(source.clone(), parsed, owner, facts, history)?;
-            let desired = policy::desired(&cx)?;
+            let desired = std::thread::scope(|scope| {
+                // systemd's answer is the longest wait in a plan, so it is asked for first.
+                scope.spawn(|| cx.facts.running_units().is_ok());
+                policy::desired(&cx)
+            })?;
             Ok(Self { cx, desired, ledger })
         };
         settle().map_err(|error| source.explain(error))

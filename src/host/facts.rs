@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use super::accounts::Accounts;
 use super::systemd::{self, Init};
@@ -19,7 +19,7 @@ pub struct Facts {
     pub sudo_user: Option<String>,
     /// The binary that is running.
     pub program: PathBuf,
-    running_units: OnceLock<Vec<String>>,
+    running_units: OnceLock<Result<Vec<String>>>,
     git_configs: Mutex<HashMap<PathBuf, git_config::Entries>>,
 }
 
@@ -42,12 +42,17 @@ impl Facts {
         command::is_installed(name)
     }
 
-    /// Whether one of our system units runs. All are asked about at once, on the first call.
-    pub fn unit_runs(&self, name: &str) -> Result<bool> {
-        if self.init == Init::Systemd && self.running_units.get().is_none() {
-            _ = self.running_units.set(systemd::running_units()?);
+    /// Our system units that run. systemd is asked once, on the first call.
+    pub fn running_units(&self) -> Result<&[String]> {
+        if self.init != Init::Systemd {
+            return Ok(&[]);
         }
-        Ok(self.running_units.get().is_some_and(|units| units.iter().any(|unit| unit == name)))
+        let asked = self.running_units.get_or_init(systemd::running_units);
+        asked.as_deref().map_err(|error| anyhow!("{error:#}"))
+    }
+
+    pub fn unit_runs(&self, name: &str) -> Result<bool> {
+        Ok(self.running_units()?.iter().any(|unit| unit == name))
     }
 
     /// The values of `key` in a git config file, in order. Each file is parsed once.
