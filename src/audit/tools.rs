@@ -4,10 +4,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use rustix::fs::{Access, AtFlags, CWD, accessat};
+use rustix::fs::Access;
 
 use super::Check;
-use crate::host::files::real_path;
+use crate::host::files::{may, real_path};
 use crate::policy::{Agent, Context, tools};
 use crate::profile::Tool;
 
@@ -24,7 +24,6 @@ pub fn checks(cx: &Context) -> Vec<Check> {
 fn check(id: &str, agent: &Agent, tool: Tool) -> Result<Check> {
     let program = tools::program(tool)?;
     let real = real_path(&program);
-    let may = |path: &Path, access| accessat(CWD, path, access, AtFlags::EACCESS).is_ok();
     let controls = |path: &&Path| {
         may(path, Access::WRITE_OK) || path.metadata().is_ok_and(|it| it.uid() == agent.uid)
     };

@@ -39,7 +39,7 @@ impl Account {
     }
 
     /// Runs `work` on a thread that has only this account's rights, so that the kernel decides.
-    /// Ask it with `AtFlags::EACCESS`, and start no program from there.
+    /// Ask it with `files::may`, and start no program from there.
     pub fn acting<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
         let groups = unistd::getgrouplist(&std::ffi::CString::new(&*self.name)?, self.gid.into())?;
         let groups: Vec<_> = groups.iter().map(|gid| Gid::from_raw(gid.as_raw())).collect();

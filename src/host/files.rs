@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self as fs, AtFlags, FileType, Gid, Mode, OFlags, Stat, Uid};
+use rustix::fs::{self as fs, Access, AtFlags, FileType, Gid, Mode, OFlags, Stat, Uid};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
@@ -249,6 +249,11 @@ pub fn make_private_dirs(path: &Path) -> io::Result<()> {
         fs::fsync(&place.folder)?;
     }
     Ok(())
+}
+
+/// Whether this thread may use `path` so. Inside `Account::acting`, whether that account may.
+pub fn may(path: &Path, access: Access) -> bool {
+    fs::accessat(fs::CWD, path, access, AtFlags::EACCESS).is_ok()
 }
 
 /// Whether nobody but root can change `path`, or the way to it, as far as it exists.

@@ -6,11 +6,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use rustix::fs::{Access, AtFlags, CWD, accessat};
+use rustix::fs::Access;
 
 use super::{Agent, Context};
 use crate::host::accounts::Account;
-use crate::host::files::{only_root_controls, real_path};
+use crate::host::files::{may, only_root_controls, real_path};
 use crate::profile::{self, CONFIG_DIR, Problem, TreePath};
 
 /// Nothing in these may be shared.
@@ -210,9 +210,7 @@ fn writable_by_agent(file: &Path, agents: &[Agent]) -> Result<Option<String>> {
             // A pipe, as in `-p <(...)`, has no name that anyone could write to.
             let Ok(found) = path.symlink_metadata() else { return false };
             let sticky = found.is_dir() && found.mode() & 0o1000 != 0;
-            let writes = !found.is_symlink()
-                && !sticky
-                && accessat(CWD, *path, Access::WRITE_OK, AtFlags::EACCESS).is_ok();
+            let writes = !found.is_symlink() && !sticky && may(path, Access::WRITE_OK);
             writes || uids.iter().any(|it| it.contains(found.uid()))
         };
         if let Some(path) =

@@ -5,10 +5,11 @@ use std::path::Path;
 use anyhow::Result;
 use rustix::fs::Access;
 
-use super::{APPLY, identities, may};
+use super::{APPLY, identities};
 use crate::audit::Check;
 use crate::host::accounts::Account;
 use crate::host::command::{Run, command};
+use crate::host::files::may;
 use crate::host::systemd::Init;
 use crate::host::wall::Door;
 use crate::policy::{Agent, Context};

@@ -17,10 +17,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rayon::prelude::*;
-use rustix::fs::{Access, AtFlags, CWD};
+use rustix::fs::Access;
 
 use super::Check;
 use crate::host::accounts::Account;
+use crate::host::files::may;
 use crate::host::text::shell_word;
 use crate::policy::{Agent, Context};
 
@@ -58,11 +59,6 @@ pub fn checks(cx: &Context) -> Vec<Check> {
 
 fn could_not(id: String, error: &anyhow::Error) -> Check {
     Check::unknown(id, format!("could not be tried: {error:#}"), "mend that, and audit again")
-}
-
-/// Whether this thread may use `path` so. Inside `Account::acting`, whether that account may.
-fn may(path: &Path, access: Access) -> bool {
-    rustix::fs::accessat(CWD, path, access, AtFlags::EACCESS).is_ok()
 }
 
 /// Whether this thread may list a folder, or reach what is in it by name.

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use rustix::fs::Access;
 
-use super::{may, named, search_path, walk, words};
+use super::{named, search_path, walk, words};
 use crate::audit::Check;
 use crate::host::command::{self, Run, command};
+use crate::host::files::may;
 use crate::host::wsl;
 use crate::policy::{Agent, Context};
 
