@@ -1,18 +1,18 @@
 //! The firewall, tried with each agent's own sockets.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use anyhow::Result;
 
 use super::attempt::{Party, Target, lan_address};
 use super::{APPLY, could_not, subordinates};
 use crate::audit::Check;
+use crate::gateway::probe::lists_address;
 use crate::host::accounts::Account;
 use crate::host::systemd::Init;
 use crate::host::wall::table::{self, Live};
 use crate::policy::{Agent, Context, egress};
-use crate::profile::Allow;
 
 const LOOPBACK: Ipv4Addr = Ipv4Addr::LOCALHOST;
 const OTHER_FIREWALL: &str = "if provision apply does not mend it, look for another firewall \
@@ -88,9 +88,10 @@ impl Trial<'_> {
     /// None of `senders` may reach the target, while the owner must.
     fn shut(&self, id: &str, what: &str, senders: &[Party], target: io::Result<Target>) -> Check {
         let (name, id) = (&self.agent.name, self.id(id));
+        let allow = &self.agent.settings.allow;
         let judge = || {
             let target = target?;
-            if matches!(target, Target::Tcp(_)) && self.allows(target.address()?) {
+            if matches!(target, Target::Tcp(_)) && lists_address(allow, target.address()?) {
                 return Ok(Check::pass(&id, format!("the profile lets {name} reach {what}")));
             }
             for sender in senders {
@@ -119,13 +120,6 @@ impl Trial<'_> {
             }
             Err(error) => could_not(id, &error.into()),
         }
-    }
-
-    fn allows(&self, address: SocketAddr) -> bool {
-        self.agent.settings.allow.iter().any(|entry| {
-            matches!(entry, Allow::Network { network, ports }
-                if network.contains(&address.ip()) && ports.contains(address.port()))
-        })
     }
 
     fn id(&self, name: &str) -> String {
