@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::Check;
 use crate::gateway::probe::{self, Answer, dry_run};
 use crate::gateway::{SERVICE_UNIT, SOCKET_UNIT};
+use crate::host::systemd::invocation_link;
 use crate::policy::gateway::{model_access, routes};
 use crate::policy::{Agent, Context};
 use crate::profile::Allow;
@@ -147,9 +148,8 @@ fn key(cx: &Context, agents: &[&Agent]) -> Option<Check> {
     Some(Check::pass(id, "no agent can read the model's key"))
 }
 
-/// systemd makes this link each time that a service starts.
 fn changed_since_the_gateway_started(file: &Path) -> std::io::Result<bool> {
-    let invocation = format!("/run/systemd/units/invocation:{SERVICE_UNIT}");
+    let invocation = invocation_link(None, SERVICE_UNIT);
     let started = std::fs::symlink_metadata(invocation)?.modified()?;
     let changed = file.metadata()?.modified()?;
     Ok(started < changed && changed <= SystemTime::now())

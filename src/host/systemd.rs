@@ -64,9 +64,15 @@ pub fn running_units() -> Result<Vec<String>> {
     Ok(lines.lines().filter_map(|line| line.split_whitespace().next()).map(String::from).collect())
 }
 
-/// Whether a service of a user's manager runs, by the link that the manager keeps for the journal.
+/// The link that systemd makes for the journal at each start of `unit`, and keeps while it runs.
+pub fn invocation_link(user: Option<&Account>, unit: &str) -> PathBuf {
+    let runtime = user.map_or("/run".into(), |user| runtime_dir(user.uid));
+    runtime.join(format!("systemd/units/invocation:{unit}"))
+}
+
+/// Whether a service of a user's manager runs.
 pub fn user_service_runs(user: &Account, unit: &str) -> bool {
-    runtime_dir(user.uid).join(format!("systemd/units/invocation:{unit}")).is_symlink()
+    invocation_link(Some(user), unit).is_symlink()
 }
 
 /// Starts a user's manager and waits for its bus, which appears some time after the start returns.

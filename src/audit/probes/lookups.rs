@@ -10,7 +10,7 @@ use crate::audit::Check;
 use crate::host::accounts::Account;
 use crate::host::command::{Run, command};
 use crate::host::files::may;
-use crate::host::systemd::Init;
+use crate::host::systemd::{Init, invocation_link};
 use crate::host::wall::Door;
 use crate::policy::{Agent, Context};
 
@@ -30,8 +30,8 @@ pub fn checks(cx: &Context, agent: &Agent) -> Result<Vec<Check>> {
             false => Check::pass(id, format!("{name} cannot use {socket}")),
         });
     }
-    let resolved_runs = Path::new("/run/systemd/units/invocation:systemd-resolved.service");
-    if cx.facts.init == Init::Systemd && resolved_runs.is_symlink() {
+    let resolved_runs = invocation_link(None, "systemd-resolved.service").is_symlink();
+    if cx.facts.init == Init::Systemd && resolved_runs {
         let id = format!("dns.{name}.dbus");
         checks.push(if any(&askers, resolves_on_the_bus)? {
             let fix = "provision apply; if that changes nothing, remove the rule in \
