@@ -39,7 +39,7 @@ pub enum Record {
     End,
 }
 
-pub fn file_in(folder: &Path) -> PathBuf {
+fn file_in(folder: &Path) -> PathBuf {
     folder.join("journal.jsonl")
 }
 

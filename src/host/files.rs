@@ -32,7 +32,7 @@ impl Perms {
         Self { uid: stat.st_uid, gid: stat.st_gid, mode: stat.st_mode & 0o7777 }
     }
 
-    pub fn only_root_writes(self) -> bool {
+    fn only_root_writes(self) -> bool {
         self.uid == 0 && self.mode & 0o022 == 0
     }
 

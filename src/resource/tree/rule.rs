@@ -106,7 +106,7 @@ impl Rule {
 
     /// The writer whose group the tree carries. A rootless container can chown only what has its
     /// own agent's group, so where several writers run containers, entries keep their maker's.
-    pub fn group_holder(&self) -> Option<&Member> {
+    fn group_holder(&self) -> Option<&Member> {
         let mut with_containers = self.with_role(Role::Writes).filter(|it| it.has_containers());
         match (with_containers.next(), with_containers.next()) {
             (Some(_), Some(_)) => None,

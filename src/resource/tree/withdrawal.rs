@@ -50,7 +50,7 @@ impl Withdrawal {
         self.uids.is_empty() && self.users.is_empty() && self.groups.is_empty()
     }
 
-    pub fn takes_from(&self, uid: u32) -> bool {
+    fn takes_from(&self, uid: u32) -> bool {
         among(&self.uids, uid)
     }
 
