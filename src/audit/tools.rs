@@ -24,8 +24,10 @@ pub fn checks(cx: &Context) -> Vec<Check> {
 fn check(id: &str, agent: &Agent, tool: Tool) -> Result<Check> {
     let program = tools::program(tool)?;
     let real = real_path(&program);
+    let uids = agent.uids();
     let controls = |path: &&Path| {
-        may(path, Access::WRITE_OK) || path.metadata().is_ok_and(|it| it.uid() == agent.uid)
+        may(path, Access::WRITE_OK)
+            || path.metadata().is_ok_and(|it| uids.iter().any(|ids| ids.contains(it.uid())))
     };
     let (runs, controlled) = agent.acting(|| {
         let controlled = program.ancestors().chain(real.ancestors()).find(controls);

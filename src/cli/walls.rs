@@ -105,7 +105,8 @@ fn report(tallies: &[Tally], profile: &Profile) -> String {
         let Some(entry) = refusal.allow.as_ref().and_then(|it| it.parse::<Allow>().ok()) else {
             continue;
         };
-        let advice = match agent.is_some_and(|agent| agent.allow.contains(&entry)) {
+        let advice = match agent.is_some_and(|agent| agent.allow.iter().any(|it| it.covers(&entry)))
+        {
             true => "the profile allows this now".into(),
             false => format!("allow: [\"{entry}\"]"),
         };

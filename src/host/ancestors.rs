@@ -5,7 +5,8 @@ use std::fs;
 /// Each value of `variable`, from this process outward.
 pub fn inherited(variable: &str) -> impl Iterator<Item = String> {
     let parent = |pid: &String| {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
         Some(status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().to_owned())
     };
     std::iter::successors(Some("self".to_owned()), parent).filter_map(move |pid| {

@@ -121,7 +121,10 @@ fn install(name: &str, recipe: &Recipe, out: &mut Desired) {
         let why =
             "System-wide, so that no agent can change it. npm runs its install script as root.";
         out.want(npm, path, why);
-    } else if ["/home", "/root"].iter().any(|home| real_path(&path).starts_with(home)) {
+    } else if ["/home", "/root"]
+        .iter()
+        .any(|home| real_path(&path).starts_with(real_path(Path::new(home))))
+    {
         out.obstacles.push(format!(
             "{} leads into a home, which agents cannot enter\nremove that link; apply will install {name}",
             path.display()

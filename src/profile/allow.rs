@@ -17,6 +17,26 @@ pub enum Allow {
     Network { network: IpNet, ports: Ports },
 }
 
+/// What a name without a port opens.
+pub const WEB_PORTS: [u16; 2] = [80, 443];
+
+impl Allow {
+    /// Whether this entry opens all that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Host { pattern, port }, Self::Host { pattern: name, port: asked }) => {
+                let by_default = port.is_none() && asked.is_some_and(|it| WEB_PORTS.contains(&it));
+                (port == asked || by_default)
+                    && pattern.strip_prefix('*').map_or(pattern == name, |end| name.ends_with(end))
+            }
+            (Self::Network { network, ports }, Self::Network { network: part, ports: asked }) => {
+                network.contains(part) && ports.contains(asked.first) && ports.contains(asked.last)
+            }
+            _ => false,
+        }
+    }
+}
+
 /// A range of ports, both ends included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ports {

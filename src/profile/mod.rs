@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use allow::{Allow, Ports};
+pub use allow::{Allow, Ports, WEB_PORTS};
 pub use check::{Problem, did_you_mean};
 pub use quantity::{HomeMode, Memory, TimeLimit};
 pub use source::{CONFIG_DIR, INSTALLED, Source, agent_dir, installed};

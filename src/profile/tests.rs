@@ -186,6 +186,20 @@ fn quantities_and_addresses_have_their_values() {
     }
 }
 
+#[test]
+fn an_allow_entry_covers_what_it_opens_and_no_more() {
+    for (entry, inside, outside) in [
+        ("*.example.com", "a.example.com", "badexample.com"),
+        ("example.com", "example.com:443", "example.com:8443"),
+        ("example.com:443", "example.com:443", "example.com"),
+        ("192.0.2.0/24:80-90", "192.0.2.7:85", "192.0.2.7:85-91"),
+        ("192.0.2.0/24:80", "192.0.2.0/25:80", "192.0.0.0/16:80"),
+    ] {
+        assert!(known::<Allow>(entry).covers(&known(inside)), "{entry} {inside}");
+        assert!(!known::<Allow>(entry).covers(&known(outside)), "{entry} {outside}");
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 

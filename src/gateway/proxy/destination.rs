@@ -8,9 +8,7 @@ use url::Host;
 
 use crate::gateway::reply::Stop;
 use crate::gateway::upstream::is_this_machine;
-use crate::profile::Allow;
-
-const WEB_PORTS: [u16; 2] = [80, 443];
+use crate::profile::{Allow, Ports, WEB_PORTS};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Destination {
@@ -87,20 +85,14 @@ fn is_label(label: &str) -> bool {
 }
 
 fn lists_name(allow: &[Allow], name: &str, port: u16) -> bool {
-    allow.iter().any(|entry| match entry {
-        Allow::Host { pattern, port: only } => {
-            only.map_or(WEB_PORTS.contains(&port), |only| only == port)
-                && pattern.strip_prefix('*').map_or(pattern == name, |end| name.ends_with(end))
-        }
-        Allow::Network { .. } => false,
-    })
+    let asked = Allow::Host { pattern: name.into(), port: Some(port) };
+    allow.iter().any(|entry| entry.covers(&asked))
 }
 
 pub fn lists_address(allow: &[Allow], address: SocketAddr) -> bool {
-    allow.iter().any(|entry| {
-        matches!(entry, Allow::Network { network, ports }
-            if network.contains(&address.ip().to_canonical()) && ports.contains(address.port()))
-    })
+    let ports = Ports { first: address.port(), last: address.port() };
+    let asked = Allow::Network { network: address.ip().to_canonical().into(), ports };
+    allow.iter().any(|entry| entry.covers(&asked))
 }
 
 fn is_public(address: IpAddr) -> bool {
