@@ -65,6 +65,14 @@ impl Unit {
         }
     }
 
+    /// Asks afresh, for a write: the plan's facts are out of date by then. Needs a running systemd.
+    fn runs_now(&self) -> Result<bool> {
+        match &self.user {
+            Some(user) => Ok(systemd::user_service_runs(user, &self.name)),
+            None => Ok(systemd::running_units()?.contains(&self.name)),
+        }
+    }
+
     fn tell(&self, verb: &str) -> Result<()> {
         let user = self.user.as_ref();
         if user.is_some() && verb != "stop" {
@@ -76,8 +84,8 @@ impl Unit {
         })
     }
 
-    pub fn restart(&self) -> Result<()> {
-        if self.runs(&Facts::read()?)? { self.tell("restart") } else { Ok(()) }
+    pub(super) fn restart(&self) -> Result<()> {
+        if self.runs_now()? { self.tell("restart") } else { Ok(()) }
     }
 }
 
@@ -99,12 +107,7 @@ impl Kind for Unit {
         let UnitState { enabled, running } =
             *change.after.as_ref().unwrap_or(&UnitState { enabled: false, running: false });
         if enabled {
-            // An instance, name@x.service, links to its template.
-            let template = self.name.split_once('@').zip(self.name.rsplit_once('.'));
-            let file = template.map_or(self.file(), |((stem, _), (_, kind))| {
-                self.folder().join(format!("{stem}@.{kind}"))
-            });
-            Place::of(&self.link())?.link_to(&file)?;
+            Place::of(&self.link())?.link_to(&self.file())?;
         } else {
             files::remove(&self.link())?;
         }
@@ -120,7 +123,7 @@ impl Kind for Unit {
             // Stopping fails for a unit that systemd has never loaded, which is as good as stopped.
             (_, false) => self
                 .tell("stop")
-                .or_else(|error| if self.runs(&Facts::read()?)? { Err(error) } else { Ok(()) }),
+                .or_else(|error| if self.runs_now()? { Err(error) } else { Ok(()) }),
         }
     }
 
