@@ -97,6 +97,22 @@ fn the_agent_works_inside_its_walls(host: &Host) {
 }
 
 #[test]
+fn a_new_user_is_guided_in_a_terminal() {
+    let host = Host::boot("full");
+    host.provision("audit").exits(3).says("not set up yet").says("1 of 1 check");
+    let on_terminal = |prefix: &str| {
+        host.user("dev", &format!("TERM=xterm script -qec '{prefix} {BUILT} plan' /dev/null")).ok()
+    };
+    on_terminal("").says("\x1b[32m");
+    on_terminal("NO_COLOR=1").says("Plan for dev").never_says("\x1b[");
+
+    let applied = at_prompt(&host, &format!("{BUILT} apply"), "[y/N]", "", "y").ok();
+    let (_, beside_the_question) = applied.stdout.split_once("In short:").unwrap();
+    assert!(beside_the_question.contains("agent can edit /srv/projects"), "{applied}");
+    host.user("agent", "provision audit").exits(1).says("agents never have");
+}
+
+#[test]
 fn root_is_the_owner_where_it_is_the_only_user() {
     let host = Host::boot_empty("full");
     host.put(env!("CARGO_BIN_EXE_provision"), "/root/provision");
