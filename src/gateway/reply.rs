@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
 
 use super::{ERROR_HEADER, ERROR_PREFIX};
@@ -67,6 +67,8 @@ impl Stop {
             serde_json::json!({ "type": "error", "error": { "type": kind, "message": message } });
         let mut response = empty(self.status).map(|_| whole(format!("{error}\n")));
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        // The request may not have been read to its end.
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         response.headers_mut().insert(ERROR_HEADER, HeaderValue::from_static(kind));
         response
     }

@@ -11,9 +11,10 @@ use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use listenfd::ListenFd;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
 
 use super::caller::Callers;
 use super::config::{self, Agent, Settings};
@@ -28,6 +29,8 @@ use crate::host::refusals::{Refusal, Source};
 const READ_BUFFER: usize = 16 << 10;
 /// How long a caller may take over a request. An answer may take as long as it likes.
 pub const PATIENCE: Duration = Duration::from_secs(300);
+/// How long a caller may go on sending after its last answer.
+const LINGER: Duration = Duration::from_secs(30);
 
 pub struct Gateway {
     pub model: ModelServer,
@@ -77,8 +80,12 @@ impl Connection {
                 }))
             }
         });
+        let mut serving = http().serve_connection(TokioIo::new(stream), service).with_upgrades();
         // An error here is a caller that hung up or does not speak HTTP.
-        let _ = http().serve_connection(TokioIo::new(stream), service).with_upgrades().await;
+        let _ = (&mut serving).await;
+        if let Some(parts) = serving.into_parts() {
+            close(parts.io.into_inner()).await;
+        }
     }
 }
 
@@ -139,12 +146,20 @@ fn admit(gateway: &Arc<Gateway>, uid: Option<u32>) -> Result<Arc<Connection>, St
 }
 
 /// Says why, unless so many are being told that this would itself use up the gateway.
-async fn turn_away(stream: TcpStream, stop: Stop) {
+async fn turn_away(mut stream: TcpStream, stop: Stop) {
     static TURNING_AWAY: Semaphore = Semaphore::const_new(256);
     let Ok(_slot) = TURNING_AWAY.try_acquire() else { return };
     let service = service_fn(|_| async { Ok::<_, Infallible>(stop.clone().into_response()) });
-    let answer = http().keep_alive(false).serve_connection(TokioIo::new(stream), service);
-    let _ = tokio::time::timeout(Duration::from_secs(5), answer).await;
+    let answer = http().serve_connection(TokioIo::new(&mut stream), service);
+    let _ = timeout(Duration::from_secs(5), answer).await;
+    close(stream).await;
+}
+
+/// Closing on unread data sends a reset, which can overtake the answer. So the rest of a request
+/// that was refused early is read first (RFC 9112, section 9.6).
+async fn close(mut stream: impl AsyncRead + AsyncWrite + Unpin) {
+    let _ = stream.shutdown().await;
+    let _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
 }
 
 fn not_an_agent() -> Stop {

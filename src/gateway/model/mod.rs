@@ -97,12 +97,11 @@ impl ModelServer {
     ) -> Result<Response<Body>, Stop> {
         connection.agent()?;
         let (head, body) = request.into_parts();
-        // Read first: a client that is still sending would see a reset and not the refusal.
-        let (body, _room) = read_body(body, &connection.share.waiting_bytes).await?;
         let target = routes::inference_target(self.model.url.path(), &head.method, &head.uri)?;
         if let Some((_, name)) = routes::one_model(head.uri.path()) {
             screen::check_model(name, self.model.name.as_deref())?;
         }
+        let (body, _room) = read_body(body, &connection.share.waiting_bytes).await?;
         let body =
             if head.method == Method::POST { self.screen(body).await? } else { Bytes::new() };
         if head.headers.contains_key(DRY_RUN_HEADER) {

@@ -20,6 +20,7 @@ fn the_models_own_address_serves_agents_inference_only() {
     only_agents_are_served(&host);
     a_caller_is_known_on_a_source_port_that_it_used_before(&host);
     bodies_are_limited(&host);
+    a_caller_that_is_still_sending_hears_why_it_is_refused(&host);
     connections_are_limited_for_each_agent(&host);
     refusals_are_listed_and_bodies_are_not_logged(&host);
 }
@@ -117,6 +118,25 @@ fn bodies_are_limited(host: &Host) {
     send(20, "-X POST -T -").says("status 200").says(r#""size": 20971535"#);
     send(129, "--data-binary @-").says("status 413").says("128 MiB");
     send(129, "-X POST -T -").says("status 413");
+}
+
+/// Python sends a whole request before it reads, so a close on unread data would fail it.
+fn a_caller_that_is_still_sending_hears_why_it_is_refused(host: &Host) {
+    let post = |user: &str, port: u16, target: &str, megabytes: u32| {
+        let script = format!(
+            r#"import http.client
+caller = http.client.HTTPConnection("127.0.0.1", {port})
+caller.request("POST", "{target}", b"{{}}" + b" " * ({megabytes} << 20))
+answer = caller.getresponse()
+print("status", answer.status, answer.read())"#
+        );
+        host.user(user, &format!("python3 -c '{script}'")).ok()
+    };
+    post("agent", 8080, CHAT, 16).says("status 200");
+    post("agent", 8080, CHAT, 129).says("status 413").says("128 MiB");
+    post("agent", 8080, "/api/create", 16).says("status 403").says("inference only");
+    post("agent", 18401, "http://upload.example.com/", 16).says("status 403").says("not allowed");
+    post("dev", 18400, CHAT, 16).says("status 403").says("for agents only");
 }
 
 fn connections_are_limited_for_each_agent(host: &Host) {
