@@ -63,6 +63,12 @@ pub fn load<T: DeserializeOwned>(path: &str) -> Result<T> {
     read().with_context(|| format!("cannot read {path}; `provision apply` writes it"))
 }
 
+/// Whether the model is known by a name, and would serve whoever found its address. Only the
+/// gateway looks that name up, so whatever else an agent sends to its port must go by the proxy.
+pub fn is_open_by_name(model: &Model) -> bool {
+    model.key_file.is_none() && model_addresses(&model.url).is_empty()
+}
+
 /// The addresses at which a program that has no DNS would look for the model, its own first.
 pub fn model_addresses(url: &ModelUrl) -> Vec<SocketAddr> {
     let own = match url.host() {

@@ -1,6 +1,6 @@
 //! Reaching the model server, with TLS if its URL says so.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result};
 use tokio::time::timeout;
@@ -33,16 +33,19 @@ impl Dialler {
         Ok(Self { host, port: url.port(), tls })
     }
 
-    pub async fn dial(&self) -> Result<Sender> {
-        let addresses = match &self.host {
+    pub async fn addresses(&self) -> Result<Vec<SocketAddr>> {
+        match &self.host {
             Host::Domain(name) if name == WINDOWS => {
                 let routes = std::fs::read_to_string("/proc/net/route")?;
                 let router = default_router(&routes).context("there is no default route")?;
-                vec![(router, self.port).into()]
+                Ok(vec![(router, self.port).into()])
             }
-            host => upstream::resolve(host, self.port).await?,
-        };
-        let stream = upstream::connect(addresses).await?;
+            host => upstream::resolve(host, self.port).await,
+        }
+    }
+
+    pub async fn dial(&self) -> Result<Sender> {
+        let stream = upstream::connect(self.addresses().await?).await?;
         let Some(tls) = &self.tls else { return upstream::speak_http(stream).await };
 
         let name = ServerName::try_from(self.host.to_string().replace(['[', ']'], ""))?;

@@ -9,7 +9,7 @@ mod tools;
 
 use std::borrow::Cow;
 use std::io::Read;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -25,7 +25,7 @@ use super::reply::{self, Body, Stop};
 use super::server::{Connection, PATIENCE};
 use super::upstream::{self, Payload, is_this_machine};
 use super::{DRY_RUN_HEADER, SERVICE_UNIT, config};
-use crate::profile::Model;
+use crate::profile::{Model, WEB_PORTS};
 use dial::Dialler;
 use key::Key;
 
@@ -71,13 +71,23 @@ impl ModelServer {
         self.dialler.host == *host && self.dialler.port == port
     }
 
-    /// A server on this machine may well listen on all of its addresses.
-    pub fn is_at(&self, address: SocketAddr) -> bool {
-        config::model_addresses(&self.model.url).iter().any(|own| {
-            own.port() == address.port()
-                && (own.ip() == address.ip()
-                    || is_this_machine(own.ip()) && is_this_machine(address.ip()))
-        })
+    /// Whether `host`, which resolved to `found`, is another way to this server.
+    pub async fn is_at(&self, host: &Host, found: &[SocketAddr]) -> Result<bool, Stop> {
+        let port = self.dialler.port;
+        if found.iter().all(|address| address.port() != port) {
+            return Ok(false);
+        }
+        // On the web's own ports, one address serves many sites and tells them apart by name.
+        let is_another_site = matches!(host, Host::Domain(_)) && WEB_PORTS.contains(&port);
+        let own = if config::is_open_by_name(&self.model) && !is_another_site {
+            let addresses = self.dialler.addresses().await;
+            addresses.map_err(|error| Stop::unreachable(&self.label, &error))?
+        } else {
+            config::model_addresses(&self.model.url)
+        };
+        // A server on this machine may well listen on all of its addresses.
+        let is_same = |a: IpAddr, b: IpAddr| a == b || is_this_machine(a) && is_this_machine(b);
+        Ok(own.iter().any(|own| found.iter().any(|other| is_same(own.ip(), other.ip()))))
     }
 
     /// Apply puts off a restart while an agent works, and no new run should go to the old model.

@@ -99,7 +99,7 @@ async fn usable_addresses(
 ) -> Result<Vec<std::net::SocketAddr>, Stop> {
     let found = upstream::resolve(&destination.host, destination.port).await;
     let found = found.map_err(|error| Stop::unreachable(destination, &error))?;
-    if found.iter().any(|address| connection.gateway.model.is_at(*address)) {
+    if connection.gateway.model.is_at(&destination.host, &found).await? {
         return Err(way_around_the_model(destination));
     }
     destination.usable(&found, &connection.agent()?.allow)

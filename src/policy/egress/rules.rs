@@ -6,6 +6,7 @@ use std::fmt::Display;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
+use crate::gateway::config::is_open_by_name;
 use crate::host::accounts::IdRange;
 use crate::host::wall::{self, PROBE_PRIORITY, table};
 use crate::policy::template::fill;
@@ -27,6 +28,7 @@ pub fn ruleset(cx: &Context) -> Result<String> {
         table: table::name(),
         agents: cx.agents.iter().map(agent).collect::<Vec<_>>(),
         model: model.iter().map(|it| tcp_to(it.is_ipv4(), it.ip(), it.port())).collect::<Vec<_>>(),
+        named_model_port: is_open_by_name(&cx.profile.model).then(|| cx.profile.model.url.port()),
         all_marks: cx.agents.iter().flat_map(marks).collect::<Vec<_>>(),
         wsl: cx.facts.wsl.is_some(),
         model_port: routes.model_port,
