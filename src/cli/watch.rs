@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::{audit, root, show};
 use crate::audit::{Check, Status};
-use crate::engine::Lock;
+use crate::engine::{Ledger, Lock};
 use crate::host::text::printable;
 use crate::profile;
 use crate::render::audit::verdict;
@@ -52,8 +52,9 @@ fn checks_between_applies() -> Result<Vec<Check>> {
         while Lock::holder().is_some() {
             std::thread::sleep(Duration::from_secs(1));
         }
+        let before = Ledger::read()?.position();
         let checks = audit::checks(None);
-        if Lock::holder().is_none() {
+        if Lock::holder().is_none() && Ledger::read()?.position() == before {
             return checks;
         }
     }

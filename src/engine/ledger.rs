@@ -179,7 +179,7 @@ impl Ledger {
     }
 
     /// Differs whenever a run has written anything.
-    pub(super) fn position(&self) -> Option<(u32, usize)> {
+    pub fn position(&self) -> Option<(u32, usize)> {
         self.runs.last().map(|run| (run.number, run.records.len()))
     }
 }

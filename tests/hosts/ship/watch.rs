@@ -18,6 +18,7 @@ fn the_watch_reports_drift_and_nothing_else() {
 
     the_timer_reports_drift_and_leaves_it(&host);
     it_waits_for_an_apply(&host);
+    it_starts_again_if_an_apply_came_and_went(&host);
     it_says_when_it_cannot_run(&host);
 
     host.provision("undo --all --yes").ok();
@@ -56,6 +57,18 @@ fn it_waits_for_an_apply(host: &Host) {
     host.root(&format!("{START} --no-block; sleep 1")).ok();
     host.user("dev", "tmux send-keys y Enter").ok();
     host.root(&format!("{START}; not test -e /home/dev/notified")).ok();
+}
+
+/// The audit asks sudo about the agent after it has read the drift, and this sudo applies first.
+fn it_starts_again_if_an_apply_came_and_went(host: &Host) {
+    let sudo = "#!/bin/sh\nmv /usr/bin/sudo.real /usr/bin/sudo
+        systemd-run -q --wait provision apply --yes; exec sudo \"$@\"";
+    host.write("/tmp/sudo", sudo);
+    host.root(&format!(
+        "chmod 755 /home/dev; mv /usr/bin/sudo /usr/bin/sudo.real; install /tmp/sudo /usr/bin
+         {START}; not test -e /usr/bin/sudo.real; not test -e /home/dev/notified"
+    ))
+    .ok();
 }
 
 fn it_says_when_it_cannot_run(host: &Host) {
