@@ -48,7 +48,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
         let id = |what: &str| format!("{}.{what}", agent.name);
         let model = agent.acting(|| inference_only(cx)).flatten();
         checks.push(verdict(&id("model"), "gets inference, and nothing else of the model", model));
-        let names = agent.acting(|| listed_names_only(agent, proxy)).flatten();
+        let names = agent.acting(|| listed_names_only(&agent.settings.allow, proxy)).flatten();
         checks.push(verdict(&id("names"), "reaches its listed names, and no others", names));
     }
 
@@ -103,9 +103,8 @@ fn inference_only(cx: &Context) -> Result<()> {
     }
 }
 
-fn listed_names_only(agent: &Agent, proxy: SocketAddr) -> Result<()> {
+fn listed_names_only(allow: &[Allow], proxy: SocketAddr) -> Result<()> {
     let connect = |name: &str, port: u16| dry_run(proxy, &format!("CONNECT {name}:{port}"), "");
-    let allow = &agent.settings.allow;
     refused(connect(NOWHERE, 443), "not allowed")?;
 
     let own = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
@@ -153,4 +152,48 @@ fn changed_since_the_gateway_started(file: &Path) -> std::io::Result<bool> {
     let started = std::fs::symlink_metadata(invocation)?.modified()?;
     let changed = file.metadata()?.modified()?;
     Ok(started < changed && changed <= SystemTime::now())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+
+    use super::*;
+    use crate::gateway::ERROR_HEADER;
+
+    /// No setting makes the gateway pass a wrong hello, so this proxy stands in for a faulty one.
+    fn proxy(checks_hellos: bool) -> SocketAddr {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let address = listener.local_addr().unwrap();
+        std::thread::spawn(move || {
+            for stream in listener.incoming() {
+                let mut stream = &stream.unwrap();
+                let mut hears = move |name: &str| {
+                    let mut message = [0; 4096];
+                    let length = stream.read(&mut message).unwrap();
+                    String::from_utf8_lossy(&message[..length]).contains(name)
+                };
+                if !hears("example.com") {
+                    let body =
+                        json!({ "error": { "message": "not allowed, or a private address" } });
+                    let answer = format!("HTTP/1.1 403 No\r\n{ERROR_HEADER}: 1\r\n\r\n{body}\n");
+                    stream.write_all(answer.as_bytes()).unwrap();
+                    continue;
+                }
+                stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+                if !hears("example.com") && checks_hellos {
+                    stream.write_all(&probe::TLS_REFUSAL).unwrap();
+                }
+            }
+        });
+        address
+    }
+
+    #[test]
+    fn a_proxy_that_passes_a_hello_for_another_name_is_found() {
+        let allow = ["example.com".parse().unwrap()];
+        listed_names_only(&allow, proxy(true)).unwrap();
+        let error = listed_names_only(&allow, proxy(false)).unwrap_err();
+        assert!(error.to_string().contains("is let through"), "{error}");
+    }
 }

@@ -20,7 +20,7 @@ pub const SOCKET_UNIT: &str = "provision-gateway.socket";
 pub const SERVICE_UNIT: &str = "provision-gateway.service";
 
 /// Marks an answer as the gateway's own, not a server's.
-const ERROR_HEADER: &str = "provision-gateway-error";
+pub const ERROR_HEADER: &str = "provision-gateway-error";
 
 /// Opens the message of such an answer, for a person who reads it in a tool's output.
 const ERROR_PREFIX: &str = "provision gateway: ";
