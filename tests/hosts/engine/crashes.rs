@@ -1,12 +1,10 @@
-//! Kills, power cuts and failing steps.
-
-use std::fmt::Write;
+//! Kills and failing steps.
 
 use super::{ids, stopped_at};
 use crate::support::{BUILT, Host, PLAIN, PROFILE, Snapshot};
 
 /// Whatever the moment, sudo works, and an agent's account never exists without its firewall.
-const SAFE: &str = "
+pub const SAFE: &str = "
     visudo -cq; runuser -u dev -- sudo -n true
     if uid=$(id -u agent 2>/dev/null); then nft list table inet provision | grep -qw $uid; fi";
 
@@ -53,36 +51,6 @@ fn undo_reverses_an_apply_that_was_killed_at_any_step() {
             .ok()
             .says("was interrupted");
         host.assert_same_as(&fresh, &format!("after undoing an apply killed at sync {nth}"));
-    }
-}
-
-#[test]
-fn the_machine_survives_power_cuts_at_random_moments() {
-    let (host, fresh, steps) = host_and_steps();
-    let mut seed = 0x5eed_usize;
-    for round in 0..8 {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        let (step, micros) = ((seed >> 33) % steps.len() + 1, (seed >> 13) % 8000);
-        // The whole group of processes is frozen at once, useradd and all, and then loses power.
-        let mut script = format!(
-            "systemd-run -q -u cut -p StandardError=file:/run/progress {BUILT} {}\n",
-            apply()
-        );
-        writeln!(
-            script,
-            r"until grep -qs '^\[{step}/' /run/progress; do :; done; sleep 0.{micros:06}"
-        )
-        .unwrap();
-        script += "echo 1 >/sys/fs/cgroup/system.slice/cut.service/cgroup.freeze || true";
-        host.root(&script).ok();
-        host.reboot();
-        host.root(SAFE).ok();
-        if round % 2 == 0 {
-            host.provision(&apply()).ok();
-            host.provision("audit").ok();
-        }
-        host.provision("undo --all --yes").ok();
-        host.assert_same_as(&fresh, &format!("after a power cut {micros} µs into step {step}"));
     }
 }
 

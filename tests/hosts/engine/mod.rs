@@ -8,6 +8,7 @@ mod homes;
 mod interference;
 mod laws;
 mod no_systemd;
+mod power_cuts;
 mod profiles;
 mod saved_plans;
 mod undo;

@@ -31,17 +31,31 @@ pub struct Host {
 impl Host {
     /// Boots `image` as it is, with root as the only user.
     pub fn boot_empty(image: &str) -> Self {
-        static COUNT: AtomicU32 = AtomicU32::new(0);
-        let number = COUNT.fetch_add(1, Ordering::Relaxed);
-        let host = Self { name: format!("t{}-{number}", std::process::id()) };
-        host.testhost("up", &[image]).ok();
-        host
+        Self::up(image, ("TESTHOST_NO_SYNC", "1"))
     }
 
     /// Boots `image` and adds `dev`, who has an open home, sudo and a git identity.
     pub fn boot(image: &str) -> Self {
-        let host = Self::boot_empty(image);
-        host.root(
+        Self::boot_empty(image).with_owner()
+    }
+
+    /// Like [`Host::boot`], on a `filesystem` that loses in a power cut whatever was not synced.
+    pub fn boot_on_disk(image: &str, filesystem: &str) -> Self {
+        Self::up(image, ("TESTHOST_DISK", filesystem)).with_owner()
+    }
+
+    fn up(image: &str, (variable, value): (&str, &str)) -> Self {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let number = COUNT.fetch_add(1, Ordering::Relaxed);
+        let host = Self { name: format!("t{}-{number}", std::process::id()) };
+        let up =
+            Command::new(TESTHOST).env(variable, value).args(["up", &host.name, image]).output();
+        Outcome::new(format!("up {image}"), up.expect("testhost starts")).ok();
+        host
+    }
+
+    fn with_owner(self) -> Self {
+        self.root(
             r"useradd -m -s /bin/bash dev; chmod 755 /home/dev
               echo 'dev ALL=(ALL:ALL) NOPASSWD: ALL' | install -m 440 /dev/stdin /etc/sudoers.d/dev
               runuser -u dev -- mkdir /home/dev/build
@@ -49,8 +63,8 @@ impl Host {
                 install -o dev -g dev -m 644 /dev/stdin /home/dev/.gitconfig",
         )
         .ok();
-        host.put(env!("CARGO_BIN_EXE_provision"), BUILT);
-        host
+        self.put(env!("CARGO_BIN_EXE_provision"), BUILT);
+        self
     }
 
     /// Boots `image` and applies `profile`.
@@ -67,7 +81,6 @@ impl Host {
 
     fn testhost_with_input(&self, verb: &str, arguments: &[&str], input: &[u8]) -> Outcome {
         let mut child = Command::new(TESTHOST)
-            .env("TESTHOST_NO_SYNC", "1")
             .args([verb, &self.name])
             .args(arguments)
             .stdin(Stdio::piped())
