@@ -42,8 +42,9 @@ impl Survey {
         let settle = || {
             let cx = Context::new(source.clone(), parsed, owner, facts, history)?;
             let desired = std::thread::scope(|scope| {
-                // systemd's answer is the longest wait in a plan, so it is asked for first.
+                // These two answers are the longest waits in a plan, so they are asked for first.
                 scope.spawn(|| cx.facts.running_units().is_ok());
+                scope.spawn(|| cx.facts.live_table().is_ok());
                 policy::desired(&cx)
             })?;
             Ok(Self { cx, desired, ledger })

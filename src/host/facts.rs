@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow};
 
 use super::accounts::Accounts;
 use super::systemd::{self, Init};
+use super::wall::table;
 use super::{command, git_config, wsl};
 
 pub struct Facts {
@@ -20,6 +21,7 @@ pub struct Facts {
     /// The binary that is running.
     pub program: PathBuf,
     running_units: OnceLock<Result<Vec<String>>>,
+    live_table: OnceLock<Result<Option<String>>>,
     git_configs: Mutex<HashMap<PathBuf, git_config::Entries>>,
 }
 
@@ -34,6 +36,7 @@ impl Facts {
             sudo_user: std::env::var("SUDO_USER").ok().filter(|name| name != "root"),
             program: std::env::current_exe()?,
             running_units: OnceLock::new(),
+            live_table: OnceLock::new(),
             git_configs: Mutex::default(),
         })
     }
@@ -53,6 +56,14 @@ impl Facts {
 
     pub fn unit_runs(&self, name: &str) -> Result<bool> {
         Ok(self.running_units()?.iter().any(|unit| unit == name))
+    }
+
+    /// Our firewall table as the kernel has it. nft is asked once, on the first call.
+    pub fn live_table(&self) -> &Result<Option<String>> {
+        self.live_table.get_or_init(|| match self.init {
+            Init::Chroot => Ok(None),
+            _ => table::listing(&table::name()),
+        })
     }
 
     /// The values of `key` in a git config file, in order. Each file is parsed once.

@@ -54,7 +54,7 @@ fn any(askers: &[Account], succeeds: impl Fn(&Account) -> Result<bool>) -> Resul
 /// resolved answers for `localhost` by itself, so no query leaves the machine.
 fn resolves_on_the_bus(asker: &Account) -> Result<bool> {
     let mut busctl = command("busctl");
-    busctl.args(["--timeout=2", "call", "org.freedesktop.resolve1", "/org/freedesktop/resolve1"]);
+    busctl.args(["--timeout=10", "call", "org.freedesktop.resolve1", "/org/freedesktop/resolve1"]);
     busctl.args(["org.freedesktop.resolve1.Manager", "ResolveHostname"]);
     busctl.args(["isit", "0", "localhost", "0", "0"]);
     Ok(busctl.as_account(asker).output_with(b"")?.status.success())

@@ -20,7 +20,7 @@ const OTHER_FIREWALL: &str = "if provision apply does not mend it, look for anot
 
 /// No listener of ours can stand on another machine, so these two are read from the kernel.
 pub fn judge_live_table(cx: &Context) -> Vec<Check> {
-    let live = || table::compare(&table::name(), &egress::ruleset(cx)?);
+    let live = || table::compare(cx.facts.live_table(), &egress::ruleset(cx)?);
     let live: Result<_> = match cx.facts.init {
         _ if cx.agents.is_empty() => return Vec::new(),
         Init::Chroot => {

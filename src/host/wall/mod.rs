@@ -68,7 +68,10 @@ pub fn stands(uid: u32) -> Result<()> {
 /// [`stands`], and the live rules are the ones that were applied. Needs root.
 pub fn intact(uid: u32) -> Result<()> {
     stands(uid)?;
-    let live = table::compare(&table::name(), &table::saved_rules()?.unwrap_or_default())?;
+    let live = table::compare(
+        &table::listing(&table::name()),
+        &table::saved_rules()?.unwrap_or_default(),
+    )?;
     ensure!(live == table::Live::Loaded, "the firewall was changed after it was loaded\n{MEND}");
     let bus_is_open = Path::new(Door::RESOLVED_SOCKET).exists() && !Path::new(BUS_POLICY).exists();
     ensure!(!bus_is_open, "{BUS_POLICY} is missing, so agents can look up names\n{MEND}");

@@ -63,15 +63,15 @@ pub fn listing(name: &str) -> Result<Option<String>> {
 pub const NEEDS: &str = "it needs a kernel with nftables, NAT and connection tracking (on WSL, run \
                      `wsl.exe --update`), and in a container the NET_ADMIN capability";
 
-pub fn compare(name: &str, rules: &str) -> Result<Live> {
-    let Ok(live) = listing(name) else { return Ok(Live::Unreadable) };
+pub fn compare(listing: &Result<Option<String>>, rules: &str) -> Result<Live> {
+    let Ok(live) = listing else { return Ok(Live::Unreadable) };
     let Some(live) = live else { return Ok(Live::NotLoaded) };
     let receipt = if_found(fs::read(RECEIPT))?;
     let receipt = receipt.and_then(|json| serde_json::from_slice::<Receipt>(&json).ok());
     Ok(match receipt.filter(|receipt| receipt.format == FORMAT && receipt.rules == rules) {
         None => Live::Other,
-        Some(receipt) if receipt.listing == live => Live::Loaded,
-        Some(receipt) => Live::Edited(differences(&receipt.listing, &live)),
+        Some(receipt) if receipt.listing == *live => Live::Loaded,
+        Some(receipt) => Live::Edited(differences(&receipt.listing, live)),
     })
 }
 
