@@ -26,10 +26,15 @@ fn serve(host: &Host, user: &str, port: u16) {
     host.eventually("root", &format!("ss -Hltn sport = {port} | grep -q ."));
 }
 
-/// A script that fetches from `ADDRESS/PORT` with nothing but bash. The time limit is shorter than
-/// TCP's first retry, so a refusal that is not prompt shows as a hang.
+/// A command that fetches from `ADDRESS/PORT` with bash. An answer that is not prompt makes TCP ask
+/// again, and that counts as a hang, however slow the machine is.
 fn fetch(place: &str) -> String {
-    format!("timeout 0.95 bash -c 'exec 3<>/dev/tcp/{place} && echo >&3 && cat <&3'")
+    let retries = "$(nstat -asz TcpExtTCPSynRetrans)";
+    let script = format!(
+        r#"before={retries} || exit 127; (exec 3<>/dev/tcp/{place} && echo >&3 && cat <&3)
+           status=$?; [[ {retries} == "$before" ]] || exit 124; exit $status"#
+    );
+    format!("timeout 30 bash -c '{script}'")
 }
 
 #[track_caller]
