@@ -5,7 +5,7 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::Check;
-use crate::git::guard::{self, trust_command};
+use crate::git::guard::{self, Hazard, trust_command};
 use crate::git::scan::redacted;
 use crate::git::settings::Settings;
 use crate::host::command::{self, Run, command};
@@ -96,14 +96,21 @@ fn guarded(cx: &Context, settings: &Settings) -> Vec<Check> {
     repositories.sort();
     let stopped = repositories.par_iter().filter_map(|folder| {
         let id = format!("git.guard:{}", redacted(&folder.to_string_lossy()));
-        let detail = match guard::unaccepted(folder, &cx.owner, settings) {
-            Ok(hazards) if hazards.is_empty() => return None,
-            Ok(hazards) => {
-                let named: Vec<_> =
-                    hazards.iter().take(MOST_NAMED).map(ToString::to_string).collect();
-                let more = if hazards.len() > MOST_NAMED { ", and more" } else { "" };
-                format!("your git stops here, since it would run: {}{more}", named.join(", "))
+        let named = |hazards: &[Hazard]| {
+            let first: Vec<_> = hazards.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+            first.join(", ") + if hazards.len() > MOST_NAMED { ", and more" } else { "" }
+        };
+        let detail = match guard::stops(folder, &cx.owner, settings) {
+            Ok([commands, _]) if !commands.is_empty() => {
+                format!("your git stops here, since it would run: {}", named(&commands))
             }
+            Ok([_, urls]) if !urls.is_empty() => {
+                format!(
+                    "your fetches and pushes stop here, since you did not set: {}",
+                    named(&urls)
+                )
+            }
+            Ok(_) => return None,
             Err(error) => {
                 let detail = format!("your git stops here, since it cannot be checked: {error:#}");
                 return Some(Check::unknown(id, detail, "mend or remove the repository"));

@@ -9,8 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{FOUND_SOMETHING, exit_status, show, tell};
 use crate::git::gate::{helper, receive, serve};
-use crate::git::guard::trust::Review;
-use crate::git::guard::{self, shim};
+use crate::git::guard::{self, Review, shim};
 use crate::git::scan::{MARK, Scanner, changes, lessons, paths, redacted};
 use crate::git::settings::Settings;
 use crate::host::accounts::Account;
@@ -62,10 +61,10 @@ pub fn run(command: Command) -> Result<ExitCode> {
 pub fn by_name(name: &str) -> Option<ExitCode> {
     let result = match name {
         _ if shim::NAMES.contains(&name) => {
-            let Err(error) = shim::run(name, env::args_os().skip(1).collect());
+            let ran = shim::run(name, env::args_os().skip(1).collect());
             // Not wrapped, since it quotes scripts. The status is git's for a fatal error.
-            tell(&format!("provision: {error:#}"));
-            return Some(128.into());
+            let ran = ran.inspect_err(|error| tell(&format!("provision: {error:#}")));
+            return Some(ran.unwrap_or(128.into()));
         }
         "git-remote-provision" => {
             helper::run(&env::args_os().nth(2).unwrap_or_default().to_string_lossy())
@@ -140,7 +139,7 @@ fn trust(folder: &Path, yes: bool, revoke: bool) -> Result<()> {
     }
     show(&reviews.iter().map(Review::describe).collect::<String>())?;
     if !yes && std::io::stdin().is_terminal() {
-        ensure!(super::converge::ask("Let your git run these?")?, "nothing was accepted");
+        ensure!(super::converge::ask("Accept these?")?, "nothing was accepted");
     }
     reviews.into_iter().try_for_each(Review::accept)?;
     show("Accepted. Your git stops again if any of it changes.\n")

@@ -64,6 +64,19 @@ impl Hazard {
         }
     }
 
+    /// `copied` is the file that the setting makes git copy, if any. Once that is accepted, it may
+    /// not be swapped for a link to another.
+    pub(super) fn setting(Entry { file, key, value, .. }: &Entry, copied: &Path) -> Self {
+        let identity =
+            [b"setting", key.as_bytes(), value.as_bytes(), copied.as_os_str().as_encoded_bytes()];
+        Self::new(file, Kind::Setting { key: key.clone() }, &identity, value.clone())
+    }
+
+    pub(super) fn key(&self) -> Option<&str> {
+        let Kind::Setting { key } = &self.kind else { return None };
+        Some(key)
+    }
+
     pub(super) fn text(&self) -> &str {
         &self.text
     }
@@ -78,7 +91,7 @@ pub fn all(repository: &Repository, settings: &Settings) -> Result<Vec<Hazard>> 
         |entry: &Entry| entry.key == "core.hookspath" && Path::new(&entry.value) == settings.hooks;
     let mut hazards = Vec::new();
     for entry in repository.config.iter().filter(|entry| entry.is_repositorys()) {
-        let Entry { file, key, value, .. } = entry;
+        let Entry { key, value, .. } = entry;
         let named = repository.top().join(value);
         let copied = ordinary::copies_file(key).then(|| named.canonicalize().unwrap_or_default());
         let copies_shared = copied.as_ref() == Some(&named)
@@ -89,20 +102,7 @@ pub fn all(repository: &Repository, settings: &Settings) -> Result<Vec<Hazard>> 
             && !is_ours(entry)
             && !copies_shared
         {
-            // A file that is accepted may not be swapped for a link to another.
-            let copied = copied.unwrap_or_default();
-            let identity = [
-                b"setting",
-                key.as_bytes(),
-                value.as_bytes(),
-                copied.as_os_str().as_encoded_bytes(),
-            ];
-            hazards.push(Hazard::new(
-                file,
-                Kind::Setting { key: key.clone() },
-                &identity,
-                value.clone(),
-            ));
+            hazards.push(Hazard::setting(entry, &copied.unwrap_or_default()));
         }
     }
 

@@ -1,5 +1,6 @@
 //! Reading a git command line, and telling cheaply whether it could touch a shared tree.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -84,10 +85,62 @@ impl Invocation {
     }
 
     pub fn continues_rebase(&self) -> bool {
-        let halts = |word: &OsString| {
-            ["--abort", "--edit-todo", "--quit", "--show-current-patch"].iter().any(|it| word == it)
+        self.subcommand == "rebase"
+            && !self.has_any(&["--abort", "--edit-todo", "--quit", "--show-current-patch"])
+    }
+
+    fn has_any(&self, words: &[&str]) -> bool {
+        self.arguments.iter().any(|word| words.iter().any(|it| word == it))
+    }
+
+    /// Whether it talks to one of the repository's remotes. Other commands start one that does.
+    pub fn contacts_remote(&self) -> bool {
+        match self.subcommand.as_str() {
+            "fetch" | "ls-remote" | "pull" | "push" => true,
+            "remote" => self.has_any(&["prune", "set-head", "show"]),
+            "lfs" => self.has_any(&["fetch", "lock", "locks", "pull", "push", "unlock"]),
+            "archive" => self.arguments.iter().any(|it| it.as_bytes().starts_with(b"--rem")),
+            _ => false,
+        }
+    }
+
+    /// Whether it could put a URL in the config. Prompts only read one, and are not held up.
+    pub fn may_name_remote(&self) -> bool {
+        let mut words = self.arguments.iter().map(|word| word.to_string_lossy().to_lowercase());
+        match self.subcommand.as_str() {
+            "clone" => true,
+            "remote" => self.has_any(&["add", "rename", "set-url"]),
+            "config" => {
+                let has_key = words.any(|it| it.contains("url") || it.contains("remote"));
+                has_key && (words.next().is_some() || self.has_any(&["--unset", "unset"]))
+            }
+            "push" => words.any(|it| it.starts_with('-') && it.contains('u')),
+            _ => false,
+        }
+    }
+
+    /// Whether `url` is among the arguments. A clone stores a folder's path in full.
+    pub fn names(&self, url: &str) -> bool {
+        let is_same_folder = |word: &OsString| {
+            let real = |path: &Path| path.canonicalize().ok();
+            let with_suffix = |path: PathBuf| real(&path).or(real(&path.with_extension("git")));
+            let named = url.starts_with('/').then(|| with_suffix(url.into())).flatten();
+            named.is_some() && named == with_suffix(self.folder.join(word))
         };
-        self.subcommand == "rebase" && !self.arguments.iter().any(halts)
+        self.arguments.iter().any(|word| word == url || is_same_folder(word))
+    }
+
+    /// Every folder that a clone with these arguments could make, without knowing its options.
+    pub fn clone_targets(&self) -> Vec<PathBuf> {
+        let folder = self.folder.canonicalize().unwrap_or_default();
+        let targets = |word: &OsString| {
+            let url = word.to_string_lossy();
+            let url = url.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
+            let name = url.rsplit(['/', ':']).next().unwrap_or_default();
+            [folder.join(word), folder.join(name), folder.join(format!("{name}.git"))]
+        };
+        let words = self.arguments.iter().filter(|word| !word.as_bytes().starts_with(b"-"));
+        words.flat_map(targets).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// The `.git` that is named or nearest, which may be a folder, a file or a link. Git may pass
@@ -186,7 +239,7 @@ fn pointed_at(git: PathBuf) -> PathBuf {
 }
 
 /// Anyone may have made these files, even in /tmp, so they could be pipes or endless.
-fn read_small(path: &Path) -> Option<String> {
+pub fn read_small(path: &Path) -> Option<String> {
     let is_small = path.metadata().is_ok_and(|it| it.is_file() && it.len() < 1 << 20);
     is_small.then(|| fs::read_to_string(path).ok())?
 }

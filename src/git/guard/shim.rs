@@ -5,14 +5,15 @@
 //! its gitlink arrived and however large the index is.
 
 use std::ffi::OsString;
-use std::os::unix::process::{CommandExt, parent_id};
+use std::os::unix::process::{CommandExt, ExitStatusExt, parent_id};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitCode};
 use std::{env, process};
 
 use anyhow::{Context, Result};
 
 use super::invocation::Invocation;
+use super::naming::Naming;
 use super::ordinary::is_include;
 use super::repository::Repository;
 use super::{Role, vet};
@@ -29,8 +30,8 @@ const HOOKS_VETTED: &str = "PROVISION_HOOKS_VETTED";
 /// `WORK_TREE:PATH` of the hooksPath that we overrode. It saves each hook from asking git.
 const HOOKS_PATH: &str = "PROVISION_HOOKS_PATH";
 
-/// Runs git, as the program `name`. It returns only if git must not run, or cannot.
-pub fn run(name: &str, arguments: Vec<OsString>) -> Result<std::convert::Infallible> {
+/// Runs git, as the program `name`. Nearly always it becomes git, and does not return.
+pub fn run(name: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
     let words: Vec<_> =
         name.strip_prefix("git-").map(OsString::from).into_iter().chain(arguments).collect();
     let invocation = Invocation::parse(&words);
@@ -40,24 +41,37 @@ pub fn run(name: &str, arguments: Vec<OsString>) -> Result<std::convert::Infalli
             git.env_remove("GIT_EXEC_PATH");
         }
     } else if let Some(settings) = Settings::installed()? {
-        prepare(&mut git, &invocation, &settings)?;
+        let shared = prepare(&mut git, &invocation, &settings)?;
+        if Role::current(&settings) == Role::Owner
+            && let Some(naming) = Naming::of(&invocation, shared.as_ref(), &settings)
+        {
+            let status = naming.run(git.args(words), &invocation, &settings)?;
+            let code = status.code().or(status.signal().map(|signal| 128 + signal));
+            return Ok((code.unwrap_or(128) as u8).into());
+        }
     }
     Err(git.args(words).exec())
         .with_context(|| format!("cannot run {}", git.get_program().display()))
 }
 
-fn prepare(git: &mut Command, invocation: &Invocation, settings: &Settings) -> Result<()> {
+/// Checks the shared repository that `git` will work in, if any, and sets `git` up for it.
+fn prepare(
+    git: &mut Command,
+    invocation: &Invocation,
+    settings: &Settings,
+) -> Result<Option<Repository>> {
     let role = Role::current(settings);
     if matches!(role, Role::Owner | Role::Barred) {
         vet_remotes(git, invocation, settings)?;
     }
     let subcommand = invocation.subcommand.as_str();
     if matches!(subcommand, "receive-pack" | "upload-pack") {
-        return Ok(());
+        return Ok(None);
     }
-    if let Some(git_dir) = checked_by_parent(invocation) {
+    let is_about_remotes = invocation.contacts_remote() || invocation.may_name_remote();
+    if let Some(git_dir) = checked_by_parent(invocation).filter(|_| !is_about_remotes) {
         git.env(CHECKED, tagged(process::id().to_string(), &git_dir));
-        return Ok(());
+        return Ok(None);
     }
     let shared = vet(invocation, settings)?;
     if let Some(repository) = shared.as_ref().filter(|_| role == Role::Owner) {
@@ -86,7 +100,7 @@ fn prepare(git: &mut Command, invocation: &Invocation, settings: &Settings) -> R
     if !matches!(subcommand, "config" | "rev-parse" | "lfs") {
         choose_hooks(git, invocation, shared.as_ref(), settings);
     }
-    Ok(())
+    Ok(shared)
 }
 
 /// A transfer can reach into a shared repository from anywhere, and runs git there as the caller.

@@ -1,63 +1,64 @@
 //! What the owner has accepted, one file for each repository, in the owner's home.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::destination::{self, Destinations};
 use super::hazard::{self, Hazard};
 use super::repository::Repository;
 use crate::git::settings::Settings;
-use crate::host::accounts::Account;
 use crate::host::files::{self, Perms};
 use crate::host::view::agent_path;
 
 const FORMAT: u32 = 1;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Record {
     format: u32,
     /// For people who look through the folder.
     repository: String,
+    /// The digests of hazards.
     accepted: BTreeSet<String>,
+    /// The digests of each destination's URLs, as last accepted. `None` until the guard sees one.
+    destinations: Option<BTreeMap<String, Vec<String>>>,
 }
 
-struct Trust {
+pub struct Trust<'a> {
     file: PathBuf,
     repository: String,
+    settings: &'a Settings,
 }
 
-impl Trust {
+impl<'a> Trust<'a> {
     /// A tree in a home has two paths, and a repository is the same one by either.
-    fn of(repository: &Repository, settings: &Settings) -> Self {
+    pub fn of(repository: &Repository, settings: &'a Settings) -> Self {
         let path = agent_path(&repository.common_dir, &settings.owner.home);
         let name = &blake3::hash(path.as_os_str().as_bytes()).to_hex()[..32];
         let file = settings.owner.home.join(format!(".local/state/provision/trust/{name}.json"));
-        Self { file, repository: path.to_string_lossy().into() }
+        Self { file, repository: path.to_string_lossy().into(), settings }
     }
 
-    fn accepted(&self) -> Result<BTreeSet<String>> {
+    fn read(&self) -> Result<Record> {
         let read = || {
             let Some(json) = files::if_found(fs::read(&self.file))? else {
-                return Ok(BTreeSet::new());
+                return Ok(Record::default());
             };
             let record: Record = serde_json::from_slice(&json)?;
             ensure!(record.format == FORMAT, "it is in a newer format, {}", record.format);
-            Ok(record.accepted)
+            Ok(record)
         };
         read().with_context(|| {
             format!("cannot read {}; delete it to start afresh", self.file.display())
         })
     }
 
-    /// What was accepted before stays so, or every switch between two branches would ask again.
-    fn accept(&self, hazards: &[Hazard]) -> Result<()> {
-        let mut accepted = self.accepted()?;
-        accepted.extend(hazards.iter().map(|hazard| hazard.digest.clone()));
-        let record = Record { format: FORMAT, repository: self.repository.clone(), accepted };
+    fn write(&self, record: Record) -> Result<()> {
+        let record = Record { format: FORMAT, repository: self.repository.clone(), ..record };
         let (uid, gid) = (nix::unistd::getuid().as_raw(), nix::unistd::getgid().as_raw());
         let write = || {
             fs::create_dir_all(self.file.parent().expect("it is in a folder"))?;
@@ -66,79 +67,67 @@ impl Trust {
         };
         write().with_context(|| format!("cannot write {}", self.file.display()))
     }
-}
 
-/// What `repository` would run that the owner has not accepted.
-pub fn unaccepted(repository: &Repository, settings: &Settings) -> Result<Vec<Hazard>> {
-    let mut hazards = hazard::all(repository, settings)?;
-    if !hazards.is_empty() {
-        let accepted = Trust::of(repository, settings).accepted()?;
-        hazards.retain(|hazard| !accepted.contains(&hazard.digest));
-    }
-    Ok(hazards)
-}
-
-/// One repository, as `provision trust` shows it. What is accepted is what was read here.
-pub struct Review {
-    top: PathBuf,
-    pending: Vec<Hazard>,
-    trust: Trust,
-}
-
-impl Review {
-    /// The repository that `folder` is in, and those nested in it or lying below `folder`.
-    pub fn all_in(folder: &Path, owner: &Account, settings: &Settings) -> Result<Vec<Self>> {
-        let name = hazard::shown(folder);
-        let folder = folder.canonicalize().with_context(|| format!("cannot find {name}"))?;
-        let around = super::repository_at(&folder, owner)?;
-        let is_shared =
-            |it: &Repository| settings.shares(it.top()) || settings.shares(&it.common_dir);
-        let around = around.filter(|it| {
-            is_shared(it) || (settings.shares(&folder) && !folder.starts_with(it.top()))
-        });
-        ensure!(
-            around.is_some() || settings.shares(&folder),
-            "{name} is not in a shared tree, so git never asks there"
-        );
-        let top = around
-            .as_ref()
-            .map(Repository::top)
-            .filter(|top| folder.starts_with(top))
-            .unwrap_or(&folder);
-        let nested =
-            super::repositories(top).into_iter().map(|it| super::repository_at(&it, owner));
-        let mut repositories: Vec<_> = around.into_iter().collect();
-        // One that cannot be read stays stopped, and says why when git turns to it.
-        for repository in nested.flatten().flatten() {
-            if !repositories.iter().any(|it| it.git_dir == repository.git_dir) {
-                repositories.push(repository);
-            }
+    /// What `repository` would run that the owner has not accepted.
+    pub fn unaccepted(&self, repository: &Repository) -> Result<Vec<Hazard>> {
+        let mut hazards = hazard::all(repository, self.settings)?;
+        if !hazards.is_empty() {
+            let accepted = self.read()?.accepted;
+            hazards.retain(|hazard| !accepted.contains(&hazard.digest));
         }
-        ensure!(!repositories.is_empty(), "there is no git repository in {name}");
-        let review = |it: &Repository| {
-            Ok(Self {
-                top: it.top().into(),
-                pending: unaccepted(it, settings)?,
-                trust: Trust::of(it, settings),
-            })
+        Ok(hazards)
+    }
+
+    pub fn unaccepted_destinations(&self, repository: &Repository) -> Result<Destinations> {
+        let mut all = destination::all(repository);
+        match self.read()?.destinations {
+            Some(known) => all.retain(|name, urls| known.get(name) != Some(&digests(urls))),
+            None => all.retain(|_, urls| !self.are_expected(urls, repository)),
+        }
+        Ok(all)
+    }
+
+    /// The URLs that someone else put in a remote after the owner had accepted it.
+    pub fn swapped_urls(&self, repository: &Repository) -> Result<Vec<Hazard>> {
+        let known = self.read()?.destinations.unwrap_or_default();
+        let swapped = |(name, mut urls): (String, Vec<Hazard>)| {
+            let known = known.get(&name).filter(|_| name.starts_with("remote."))?;
+            urls.retain(|url| !known.contains(&url.digest));
+            Some(urls)
         };
-        repositories.iter().map(review).collect()
+        Ok(destination::all(repository).into_iter().filter_map(swapped).flatten().collect())
     }
 
-    pub fn is_pending(&self) -> bool {
-        !self.pending.is_empty()
+    /// Settles a repository's destinations the first time that it has any. The owner's next change
+    /// to the config would hide who wrote them.
+    pub fn notice(&self, repository: &Repository) -> Result<()> {
+        let mut all = destination::all(repository);
+        if all.is_empty() || self.read()?.destinations.is_some() {
+            return Ok(());
+        }
+        all.retain(|_, urls| self.are_expected(urls, repository));
+        self.accept(&[], &all)
     }
 
-    pub fn describe(&self) -> String {
-        let described = hazard::describe(&self.pending, &self.top, usize::MAX);
-        format!("In {}, git would run as you:\n{described}\n\n", hazard::shown(&self.top))
+    fn are_expected(&self, urls: &[Hazard], repository: &Repository) -> bool {
+        urls.iter().all(|url| destination::is_expected(url, repository, self.settings))
     }
 
-    pub fn accept(self) -> Result<()> {
-        self.trust.accept(&self.pending)
+    /// A hazard that was accepted before stays so, or every switch between two branches would ask
+    /// again. A remote's old URL does not.
+    pub fn accept(&self, hazards: &[Hazard], destinations: &Destinations) -> Result<()> {
+        let mut record = self.read()?;
+        record.accepted.extend(digests(hazards));
+        let known = record.destinations.get_or_insert_default();
+        known.extend(destinations.iter().map(|(name, urls)| (name.clone(), digests(urls))));
+        self.write(record)
     }
 
-    pub fn revoke(self) -> Result<()> {
-        Ok(files::if_found(fs::remove_file(&self.trust.file)).map(drop)?)
+    pub fn revoke(&self) -> Result<()> {
+        self.write(Record { destinations: Some(BTreeMap::new()), ..Record::default() })
     }
+}
+
+fn digests(hazards: &[Hazard]) -> Vec<String> {
+    hazards.iter().map(|hazard| hazard.digest.clone()).collect()
 }

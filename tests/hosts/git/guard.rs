@@ -63,7 +63,7 @@ fn root_as_the_owner_uses_git_through_the_agent() {
 
     within(&host, "agent", "/srv/projects", "fresh app").ok();
     let root = |script: &str| within(&host, "root", "/srv/projects/app", script);
-    root("git status").exits(128).says("provision shell");
+    root("git status").exits(128).says("root's git does not run").says("provision shell");
     root("provision trust").exits(1).says("root never trusts");
     root("echo 'git -C /srv/projects/app log --oneline' | provision shell")
         .ok()
@@ -230,10 +230,22 @@ fn settings_that_steer_the_owner_ask_too(host: &Host) {
 
 fn others_are_never_trusted(host: &Host) {
     let run = |user: &str, script: &str| within(host, user, "/srv/projects/planted-0", script);
-    run("dev", "sudo git status").exits(128).says("provision shell");
+    for command in ["git status", "git clone . /root/copy", "sh -c 'cd /; git ls-remote $OLDPWD'"] {
+        run("dev", &format!("sudo {command}"))
+            .exits(128)
+            .says("root's git does not run in a shared tree")
+            .says("provision shell");
+    }
+    run(
+        "dev",
+        "sudo git --version; cd /; sudo git init -q /root/own; sudo git -C /root/own status",
+    )
+    .ok();
     host.root("test ! -e /tmp/ran-root").ok();
     run("agent", "provision trust").exits(1).says("only the owner");
-    host.root("runuser -u push -- git -C /srv/projects/planted-0 status").fails();
+    host.root("runuser -u push -- git -C /srv/projects status")
+        .exits(128)
+        .says("the push user's git does not run in a shared tree");
     run("dev", "/usr/bin/git -C ../agents status").fails().says("dubious ownership");
     within(host, "agent", "/tmp", "fresh outside").ok();
     run("dev", "git -C /tmp/outside status").fails().says("dubious ownership");

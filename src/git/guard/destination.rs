@@ -1,0 +1,90 @@
+//! Where a repository sends the owner's fetches and pushes, with the owner's network and
+//! credentials.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+use super::hazard::Hazard;
+use super::invocation::read_small;
+use super::repository::{Entry, Repository};
+use crate::git::gate::remote::covers;
+use crate::git::matches;
+use crate::git::scan::redacted;
+use crate::git::settings::Settings;
+use crate::profile::{self, Allow};
+
+const URL_KEYS: &[&str] = &["remote.*.*url", "url.*", "lfs.*url", "fetch.bundleuri"];
+/// These take a remote's name, or a URL in its place.
+const NAME_KEYS: &[&str] = &["branch.*.remote", "branch.*.pushremote", "remote.pushdefault"];
+/// Git still reads a remote that has no URL from a file in one of these.
+const OLD_FOLDERS: &[&str] = &["remotes", "branches"];
+/// Git writes a config as a new file, and takes no longer than this.
+const LONGEST_WRITE: Duration = Duration::from_secs(1);
+
+/// The URLs of each remote, or the like, by its name. A remote's count together, since taking its
+/// `pushurl` away also moves a push.
+pub type Destinations = BTreeMap<String, Vec<Hazard>>;
+
+pub fn all(repository: &Repository) -> Destinations {
+    let is_remote =
+        |name: &str| repository.config.iter().any(|it| it.key == format!("remote.{name}.url"));
+    let is_url = |Entry { key, value, .. }: &Entry| {
+        let is_in = |keys: &[&str]| keys.iter().any(|pattern| matches(pattern, key));
+        is_in(URL_KEYS) || (is_in(NAME_KEYS) && value.contains([':', '/']) && !is_remote(value))
+    };
+    let mut all = Destinations::new();
+    for entry in repository.config.iter().filter(|it| it.is_repositorys() && is_url(it)) {
+        let name = entry.key.rsplit_once('.').map_or("", |(name, _)| name);
+        all.entry(redacted(name)).or_default().push(Hazard::setting(entry, Path::new("")));
+    }
+    for folder in OLD_FOLDERS {
+        for file in repository.common_dir.join(folder).read_dir().into_iter().flatten().flatten() {
+            let key = format!("{folder}/{}", redacted(&file.file_name().to_string_lossy()));
+            let value = read_small(&file.path()).unwrap_or_default();
+            let entry = Entry { scope: String::new(), file: file.path(), key, value };
+            all.insert(entry.key.clone(), vec![Hazard::setting(&entry, Path::new(""))]);
+        }
+    }
+    all
+}
+
+/// For a repository that the guard has never seen: whether `url` needs no asking. It is so if the
+/// owner wrote it, if the profile names it, or if an agent could have cloned the repository from it.
+pub fn is_expected(url: &Hazard, repository: &Repository, settings: &Settings) -> bool {
+    let is_remote = url.key().is_some_and(|key| matches("remote.*.url", key));
+    let mut prefixes = settings.gate.iter().flat_map(|gate| &gate.remotes);
+    let maker = repository.common_dir.metadata().ok().and_then(|it| settings.agent(it.uid()));
+    is_as_the_owner_wrote_it(&url.file, settings)
+        || (is_remote && prefixes.any(|prefix| covers(prefix, url.text())))
+        || (is_remote && maker.is_some_and(|it| is_in_reach(url.text(), &it.name, settings)))
+}
+
+/// An agent's git leaves a file of the agent's, and an edit in place cannot be backdated.
+fn is_as_the_owner_wrote_it(file: &Path, settings: &Settings) -> bool {
+    file.symlink_metadata().is_ok_and(|it| {
+        let times = it.created().ok().zip(it.modified().ok());
+        it.uid() == settings.owner.uid
+            && times.is_some_and(|(created, modified)| modified <= created + LONGEST_WRITE)
+    })
+}
+
+/// Whether `url` is a host that `agent` is allowed, or a folder outside the owner's private ones.
+fn is_in_reach(url: &str, agent: &str, settings: &Settings) -> bool {
+    let path = Path::new(url.strip_prefix("file://").unwrap_or(url));
+    if path.is_absolute() {
+        let is_open =
+            |real: &Path| settings.shares(real) || !real.starts_with(&settings.owner.home);
+        return path.canonicalize().is_ok_and(|real| is_open(&real));
+    }
+    let is_allowed = || {
+        let url = url::Url::parse(url).ok()?;
+        let asked: Allow =
+            format!("{}:{}", url.host_str()?, url.port_or_known_default()?).parse().ok()?;
+        let profile = profile::installed().ok()?;
+        let (_, agent) = profile.agents.iter().find(|(name, _)| name.as_str() == agent)?;
+        Some(agent.allow.iter().any(|entry| entry.covers(&asked)))
+    };
+    is_allowed().unwrap_or_default()
+}
