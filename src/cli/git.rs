@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{FOUND_SOMETHING, exit_status, show, tell};
-use crate::git::gate::{helper, receive, serve};
+use crate::git::gate::{helper, hook, serve};
 use crate::git::guard::{self, Review, shim};
 use crate::git::scan::{MARK, Scanner, changes, lessons, paths, redacted};
 use crate::git::settings::Settings;
@@ -69,7 +69,11 @@ pub fn by_name(name: &str) -> Option<ExitCode> {
         "git-remote-provision" => {
             helper::run(&env::args_os().nth(2).unwrap_or_default().to_string_lossy())
         }
-        "proc-receive" => receive::run(),
+        // The hook's call, which is a tenth quicker without the parser.
+        "provision" if env::args_os().skip(1).eq(["scan", "--staged"]) => {
+            return Some(exit_status(scan(true, &[])));
+        }
+        "proc-receive" => hook::run(),
         _ => return None,
     };
     Some(exit_status(result.map(|()| ExitCode::SUCCESS)))

@@ -1,6 +1,7 @@
 //! The push user's copy of an upstream repository. It holds only what upstream has: an agent's
 //! objects go to a scratch folder, so a refused secret is gone when the connection is.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,12 +11,39 @@ use anyhow::{Context, Result};
 use super::MIRRORS;
 use super::upstream::{self, Reply};
 use crate::git::output_of;
-use crate::host::command::command;
+use crate::host::command::Run;
 use crate::host::files::if_found;
 
+pub const BRANCHES_AND_TAGS: &[&str] = &["refs/heads/", "refs/tags/"];
+
+/// The object that each ref names.
+pub type Refs = BTreeMap<String, String>;
+
+pub struct Listing {
+    pub refs: Refs,
+    /// The default branch, which a clone checks out.
+    head: Option<String>,
+}
+
+#[derive(Clone)]
 pub struct Mirror {
     pub url: String,
     pub folder: PathBuf,
+}
+
+/// Reads lines that start with an object and a ref's name, as most of git lists them.
+pub fn parse_refs<'a>(lines: impl Iterator<Item = &'a str>) -> Refs {
+    let parse = |line: &str| {
+        let mut words = line.split([' ', '\t', '\0']);
+        let (id, name) = (words.next()?, words.next()?);
+        let is_ref = id != "ref:" && name.starts_with("refs/") && !name.ends_with("^{}");
+        is_ref.then(|| (name.into(), id.into()))
+    };
+    lines.filter_map(parse).collect()
+}
+
+pub fn is_under(name: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| name.starts_with(start))
 }
 
 impl Mirror {
@@ -25,7 +53,7 @@ impl Mirror {
     }
 
     pub fn git(&self) -> Command {
-        let mut git = plain_git();
+        let mut git = upstream::git();
         git.env("GIT_DIR", &self.folder);
         git
     }
@@ -38,45 +66,60 @@ impl Mirror {
         git
     }
 
-    /// Brings the branches and tags up to date.
-    pub fn sync(&self) -> Result<()> {
+    pub fn ask_upstream(&self) -> Result<Listing> {
+        let mut list = upstream::git();
+        list.args(["ls-remote", "--symref", "--", &self.url]);
+        let listed = upstream::run(&mut list)?.or_explain(&self.url)?.stdout;
+        let head = listed.lines().find_map(|it| it.strip_prefix("ref: ")?.strip_suffix("\tHEAD"));
+        Ok(Listing { refs: parse_refs(listed.lines()), head: head.map(String::from) })
+    }
+
+    fn refs(&self) -> Result<Refs> {
+        // Asking for the type makes git notice an object that is lost.
+        let format = "--format=%(objectname) %(refname) %(objecttype)";
+        let listed = output_of(self.git().args(["for-each-ref", format]))?;
+        Ok(parse_refs(String::from_utf8_lossy(&listed).lines()))
+    }
+
+    /// Fetches the refs that begin with one of `starts`, unless they are as in `upstream` already.
+    pub fn sync(&self, upstream: &Refs, starts: &[&str]) -> Result<()> {
         let _lock = self.lock()?;
+        let is_wanted = |(name, _): &(&String, &String)| is_under(name, starts);
+        let is_current =
+            |ours: Refs| ours.iter().filter(is_wanted).eq(upstream.iter().filter(is_wanted));
+        if self.refs().is_ok_and(is_current) {
+            return Ok(());
+        }
         if self.folder.exists() {
             let mut fetch = self.git();
-            fetch.args([
-                "fetch",
-                "--progress",
-                "--prune",
-                "--no-write-fetch-head",
-                "--no-auto-maintenance",
-                "--",
-                &self.url,
-            ]);
-            let reply = upstream::run(
-                fetch.args(["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]),
-            )?;
+            fetch.args(["fetch", "--progress", "--prune", "--no-tags", "--no-write-fetch-head"]);
+            fetch.args(["--no-auto-maintenance", "--", &self.url]);
+            let reply = upstream::run(fetch.args(starts.iter().map(|it| format!("+{it}*:{it}*"))))?;
             if !is_damaged(&reply) {
                 return reply.or_explain(&self.url).map(drop);
             }
             if_found(fs::remove_dir_all(&self.folder))?;
         }
-        let mut clone = plain_git();
+        let mut clone = upstream::git();
         clone
             .args(["clone", "--bare", "--progress", "--template=", "--", &self.url])
             .arg(&self.folder);
         upstream::run(&mut clone)?.or_explain(&self.url).map(drop)
     }
 
-    /// Follows upstream's default branch, which a clone checks out.
-    pub fn sync_head(&self) -> Result<()> {
-        let mut list = self.git();
-        list.args(["ls-remote", "--symref", "--", &self.url, "HEAD"]);
-        let listed = upstream::run(&mut list)?.or_explain(&self.url)?.stdout;
-        if let Some(branch) =
-            listed.lines().find_map(|line| line.strip_prefix("ref: ")?.strip_suffix("\tHEAD"))
-        {
-            let _lock = self.lock()?;
+    /// Takes upstream's default branch, and forgets the rarer refs that have moved or gone there.
+    pub fn follow(&self, upstream: &Listing) -> Result<()> {
+        let _lock = self.lock()?;
+        if let Some(branch) = &upstream.head {
             output_of(self.git().args(["symbolic-ref", "--", "HEAD", branch]))?;
+        }
+        let mut stale = self.refs()?;
+        stale.retain(|name, id| {
+            !is_under(name, BRANCHES_AND_TAGS) && upstream.refs.get(name) != Some(id)
+        });
+        if !stale.is_empty() {
+            let commands: String = stale.keys().map(|name| format!("delete {name}\n")).collect();
+            self.git().args(["update-ref", "--stdin"]).run_with(commands.as_bytes())?;
         }
         Ok(())
     }
@@ -95,7 +138,11 @@ impl Mirror {
 
     /// Git's housekeeping is silent and can be long, so it waits until the agent has been served.
     pub fn tidy(&self) -> Result<()> {
-        output_of(self.git().args(["gc", "--auto", "--quiet"])).map(drop)
+        // Packing locks each ref, which a sync at the same time would take for damage.
+        self.lock().and_then(|_lock| output_of(self.git().args(["pack-refs", "--all"])))?;
+        // Work left in the background would be ended with the unit.
+        let config = ["-c", "gc.autoDetach=false", "-c", "gc.packRefs=false"];
+        output_of(self.git().args(config).args(["gc", "--auto", "--quiet"])).map(drop)
     }
 
     fn lock(&self) -> Result<File> {
@@ -103,14 +150,6 @@ impl Mirror {
         let lock = File::create(&path).and_then(|file| file.lock().map(|()| file));
         lock.with_context(|| format!("cannot lock {}", path.display()))
     }
-}
-
-fn plain_git() -> Command {
-    let mut git = command("git");
-    git.envs(std::env::var_os("HOME").map(|home| ("HOME", home))).args(upstream::options());
-    // Housekeeping left in the background would be ended with the unit.
-    git.args(["-c", "core.hooksPath=/dev/null", "-c", "gc.autoDetach=false"]);
-    git
 }
 
 /// What a power cut can leave. The mirror is only a cache, so it is then made anew.

@@ -2,12 +2,17 @@
 //! credentials, serves a mirror of upstream and passes on the pushes that the rules allow.
 //!
 //! ```text
-//! agent: git ─► helper ─► socket ─► serve ─► git receive-pack ─► receive ─► upstream
+//! agent: git ─► helper ─► socket ─► serve ─► fetch ─► git upload-pack
+//!                                        └─► push ─► git receive-pack ─► hook ─► rules ─► onward
 //! ```
 
+mod fetch;
 pub mod helper;
+pub mod hook;
 mod mirror;
-pub mod receive;
+mod onward;
+mod packet;
+mod push;
 pub mod remote;
 mod rules;
 pub mod serve;

@@ -5,8 +5,8 @@ use std::io::Read;
 
 use anyhow::{Context, Result, ensure};
 
-use super::mirror::Mirror;
-use super::receive::{Push, Update};
+use super::hook::Update;
+use super::push::Push;
 use crate::git::scan::changes::{self, Change, Objects, is_null};
 use crate::git::scan::{Finding, Scanner, redacted};
 use crate::git::settings::Settings;
@@ -17,6 +17,21 @@ use crate::host::text::shell_word;
 const MOST_SHOWN: usize = 20;
 /// The LFS specification keeps a pointer under this size.
 const LARGEST_POINTER: u64 = 1024;
+/// The push options that only describe the work or ask for a review. A server may do anything for
+/// another: GitLab merges for `merge_request.auto_merge`, and Gitea publishes for `repo.private`.
+const OPTIONS: &[&str] = &[
+    "ci.skip",
+    "merge_request.assign",
+    "merge_request.create",
+    "merge_request.description",
+    "merge_request.draft",
+    "merge_request.label",
+    "merge_request.milestone",
+    "merge_request.remove_source_branch",
+    "merge_request.squash",
+    "merge_request.target",
+    "merge_request.title",
+];
 
 pub struct Objection {
     /// A few words, for git's summary and the log.
@@ -28,7 +43,12 @@ fn object(reason: &str, advice: String) -> Result<Option<Objection>> {
     Ok(Some(Objection { reason: reason.into(), advice }))
 }
 
-pub fn judge(push: &Push, update: &Update, settings: &Settings) -> Result<Option<Objection>> {
+pub fn judge(
+    push: &Push,
+    update: &Update,
+    options: &[String],
+    settings: &Settings,
+) -> Result<Option<Objection>> {
     let patterns = &settings.gate.as_ref().context("the profile has no push user")?.branches;
     let succeeds =
         |arguments: &[&str]| anyhow::Ok(push.git().args(arguments).output()?.status.success());
@@ -73,7 +93,17 @@ pub fn judge(push: &Push, update: &Update, settings: &Settings) -> Result<Option
         );
         return object("agents may not force a push", advice);
     }
-    judge_content(push, update, settings)
+    if let Some(option) = options.iter().find(|it| !is_harmless(it)) {
+        let advice =
+            format!("push without -o {}\nagents may use {}", redacted(option), OPTIONS.join(", "));
+        return object("agents may not use that push option", advice);
+    }
+    judge_content(push, update, options, settings)
+}
+
+fn is_harmless(option: &str) -> bool {
+    let name = option.split('=').next().unwrap_or_default();
+    OPTIONS.contains(&name) && !option.contains(char::is_control)
 }
 
 fn rename(branch: &str, patterns: &[String]) -> String {
@@ -90,7 +120,12 @@ fn rename(branch: &str, patterns: &[String]) -> String {
 }
 
 /// Looks at every commit that upstream lacks, since a secret that a later one removes is still sent.
-fn judge_content(push: &Push, update: &Update, settings: &Settings) -> Result<Option<Objection>> {
+fn judge_content(
+    push: &Push,
+    update: &Update,
+    options: &[String],
+    settings: &Settings,
+) -> Result<Option<Objection>> {
     let scanner = Scanner { false_alarms: settings.false_alarms.clone(), ..Scanner::default() };
     let mut objects = Objects::open(&mut push.git())?;
     let commits = output_of(push.git().args([
@@ -99,7 +134,8 @@ fn judge_content(push: &Push, update: &Update, settings: &Settings) -> Result<Op
         "--topo-order",
         &update.new,
         "--not",
-        "--all",
+        "--branches",
+        "--tags",
     ]))?;
     let mut diff = push.git();
     diff.args(["diff-tree", "--stdin", "--raw", "-z", "-r", "-c", "--root", "-M", "--no-abbrev"]);
@@ -134,6 +170,11 @@ fn judge_content(push: &Push, update: &Update, settings: &Settings) -> Result<Op
             "its name holds a secret",
             format!("{finding}\nto fix it: git branch -m ANOTHER-NAME"),
         );
+    }
+    if let Some(finding) =
+        scanner.scan("(the push options)", options.join("\n").as_bytes())?.first()
+    {
+        return object("a push option holds a secret", format!("{finding}\npush again without it"));
     }
     if let Some((first, _)) = secrets.first() {
         let advice = format!(
@@ -185,7 +226,7 @@ fn scan_file(
 
 /// A pointer that upstream already has, as after a rename, needs no content sent.
 fn is_upstreams(push: &Push, blob: &str) -> Result<bool> {
-    Ok(Mirror::of(&push.url).git().args(["cat-file", "-e", blob]).output()?.status.success())
+    Ok(push.mirror.git().args(["cat-file", "-e", blob]).output()?.status.success())
 }
 
 fn listed(found: &[(&str, impl std::fmt::Display)]) -> String {

@@ -4,34 +4,73 @@ use std::io::{self, BufRead, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
 use super::mirror::Mirror;
-use super::receive::{PUSH, Push};
-use super::{HOOKS, Request, Service, log, log_refusal, remote};
+use super::push::Push;
+use super::{Request, Service, fetch, log, log_refusal, remote};
 use crate::git::scan::redacted;
 use crate::git::settings::Settings;
 
 const LONGEST_REQUEST: u64 = 4096;
-const LARGEST_PUSH: &str = "2g";
+
+/// A request that the profile allows.
+struct Admitted {
+    agent: String,
+    service: Service,
+    mirror: Mirror,
+    settings: Settings,
+}
 
 pub fn run() -> Result<()> {
-    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let admitted = admit(&socket);
-    let refusal = admitted.as_ref().err().map(|error| format!("{error:#}"));
-    writeln!(socket, "{}", serde_json::to_string(&refusal)?)?;
-    let Ok((agent, service, mirror)) = admitted else { return Ok(()) };
-    serve(agent, service, &mirror)?;
-    // Otherwise the agent's git would wait for us to finish.
-    _ = socket.shutdown(Shutdown::Both);
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let Admitted { agent, service, mirror, settings } = match admit(&socket) {
+        Ok(admitted) => admitted,
+        refused => return answer(&socket, refused).map(drop),
+    };
+    let action = action(service, &mirror.url);
+    let failed = |error: &anyhow::Error| log(&format!("failed {agent}: {action}: {error:#}"));
+    match service {
+        Service::Fetch => {
+            let Some(refs) = answer(&socket, fetch::open(&mirror).inspect_err(failed))? else {
+                return Ok(());
+            };
+            log(&format!("allowed {agent}: {action}"));
+            fetch::serve(&mirror, refs)?;
+            hang_up(&socket);
+        }
+        Service::Push => {
+            let Some(mut push) = answer(&socket, Push::open(&agent, &mirror).inspect_err(failed))?
+            else {
+                return Ok(());
+            };
+            push.serve(&settings)?;
+            hang_up(&socket);
+            push.close();
+        }
+    }
     mirror.tidy()
 }
 
-/// Who is asking for what, once that is allowed and the mirror is up to date.
-fn admit(socket: &UnixStream) -> Result<(String, Service, Mirror)> {
+/// Tells the helper to go ahead, or why not.
+fn answer<T>(mut socket: &UnixStream, outcome: Result<T>) -> Result<Option<T>> {
+    let refusal = outcome.as_ref().err().map(|error| format!("{error:#}"));
+    writeln!(socket, "{}", serde_json::to_string(&refusal)?)?;
+    Ok(outcome.ok())
+}
+
+/// Otherwise the agent's git would wait for the housekeeping.
+fn hang_up(socket: &UnixStream) {
+    _ = socket.shutdown(Shutdown::Both);
+}
+
+fn action(service: Service, url: &str) -> String {
+    format!("{} {url}", if service == Service::Push { "push to" } else { "fetch from" })
+}
+
+fn admit(socket: &UnixStream) -> Result<Admitted> {
     let uid = rustix::net::sockopt::socket_peercred(socket)?.uid.as_raw();
     socket.set_read_timeout(Some(Duration::from_secs(10)))?;
     let mut line = String::new();
@@ -48,8 +87,7 @@ fn admit(socket: &UnixStream) -> Result<(String, Service, Mirror)> {
         bail!("the push gate serves only agents\nuse the remote's own URL");
     };
     let name = &agent.name;
-    let action =
-        format!("{} {url}", if service == Service::Push { "push to" } else { "fetch from" });
+    let action = action(service, &url);
     if !agent.may_push {
         log_refusal(name, &format!("{action}: needs `push: true` for this agent"));
         bail!(
@@ -64,42 +102,5 @@ fn admit(socket: &UnixStream) -> Result<(String, Service, Mirror)> {
             gate.remotes.join(", ")
         );
     }
-    let mirror = Mirror::of(&url);
-    let synced = mirror
-        .sync()
-        .and_then(|()| if service == Service::Fetch { mirror.sync_head() } else { Ok(()) });
-    synced.inspect_err(|error| log(&format!("failed {name}: {action}: {error:#}")))?;
-    if service == Service::Fetch {
-        log(&format!("allowed {name}: {action}"));
-    }
-    Ok((name.clone(), service, mirror))
-}
-
-fn serve(agent: String, service: Service, mirror: &Mirror) -> Result<()> {
-    let scratch = tempfile::tempdir_in("/var/tmp")?;
-    let mut git = mirror.git_with(scratch.path());
-    let settings = match service {
-        Service::Fetch => {
-            git.env("GIT_PROTOCOL", "version=2");
-            vec!["uploadpack.allowFilter=true".into()]
-        }
-        Service::Push => {
-            let push = Push { agent, url: mirror.url.clone(), scratch: scratch.path().into() };
-            git.env(PUSH, serde_json::to_string(&push)?);
-            // Git leaves every ref to proc-receive, and refuses them all if that hook is missing.
-            // A pre-receive hook that is missing lets everything through.
-            vec![
-                format!("core.hooksPath={HOOKS}"),
-                "receive.procReceiveRefs=refs".into(),
-                "receive.fsckObjects=true".into(),
-                "receive.autoGC=false".into(),
-                format!("receive.maxInputSize={LARGEST_PUSH}"),
-            ]
-        }
-    };
-    git.args(settings.iter().flat_map(|setting| ["-c", setting]));
-    git.arg(if service == Service::Fetch { "upload-pack" } else { "receive-pack" })
-        .arg(&mirror.folder);
-    git.stdin(Stdio::inherit()).status().context("cannot run git")?;
-    Ok(())
+    Ok(Admitted { agent: name.clone(), service, mirror: Mirror::of(&url), settings })
 }

@@ -1,20 +1,21 @@
 //! Running git against upstream, with the push user's credentials and a limit on silence.
 
-use std::io::Read;
-use std::process::{Command, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::io::Write;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, bail};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::KNOWN_HOSTS;
 use super::remote::Server;
 use crate::git::scan::redacted;
 use crate::host::accounts::Account;
+use crate::host::command::command;
 
 /// Git reports progress all through a transfer, so a large one is never cut short.
-const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+const LONGEST_SILENCE: Timespec = Timespec { tv_sec: 30, tv_nsec: 0 };
 
 pub struct Reply {
     pub succeeded: bool,
@@ -23,55 +24,106 @@ pub struct Reply {
     pub messages: Vec<String>,
 }
 
-/// The options that make git use the gate's credentials.
-pub fn options() -> Vec<String> {
-    // One login serves both the fetch and the push. The unit has its own /tmp, and ends the master.
-    let ssh = format!(
-        "core.sshCommand=ssh -o BatchMode=yes -o StrictHostKeyChecking=yes -o UpdateHostKeys=no \
+/// Shell for ssh. One login serves a whole connection to the gate: the unit has its own /tmp, and
+/// ends the master.
+pub fn ssh() -> String {
+    format!(
+        "ssh -o BatchMode=yes -o StrictHostKeyChecking=yes -o UpdateHostKeys=no \
          -o 'UserKnownHostsFile=~/.ssh/known_hosts {KNOWN_HOSTS}' \
          -o ControlMaster=auto -o ControlPath=/tmp/upstream -o ControlPersist=60"
-    );
-    // By itself, `store` erases a token the first time that upstream turns it down.
-    let token = r#"credential.helper=!f() { test "$1" != get || git credential-store get; }; f"#;
-    [&ssh, token].into_iter().flat_map(|setting| ["-c".into(), setting.into()]).collect()
+    )
 }
 
-/// Runs `git`, which is in a process group of its own, and ends that group if it falls silent.
+/// Git with the gate's credentials.
+pub fn git() -> Command {
+    let config = [
+        &format!("core.sshCommand={}", ssh()),
+        // By itself, `store` erases a token the first time that upstream turns it down.
+        r#"credential.helper=!f() { test "$1" != get || git credential-store get; }; f"#,
+        "core.hooksPath=/dev/null",
+    ];
+    let mut git = command("git");
+    git.envs(std::env::var_os("HOME").map(|home| ("HOME", home))).env("GIT_TERMINAL_PROMPT", "0");
+    git.args(config.into_iter().flat_map(|setting| ["-c", setting]));
+    git
+}
+
 pub fn run(git: &mut Command) -> Result<Reply> {
-    git.env("GIT_TERMINAL_PROMPT", "0").stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = git.spawn().context("cannot run git")?;
-    let (alive, signs) = mpsc::channel();
-    let collect = |mut pipe: Box<dyn Read + Send>, alive: mpsc::Sender<()>| {
-        std::thread::spawn(move || {
-            let (mut all, mut buffer) = (Vec::new(), [0; 4096]);
-            while let Ok(length @ 1..) = pipe.read(&mut buffer) {
-                all.extend(&buffer[..length]);
-                _ = alive.send(());
-            }
-            String::from_utf8_lossy(&all).into_owned()
-        })
-    };
-    let stdout = collect(Box::new(child.stdout.take().expect("it is piped")), alive.clone());
-    let stderr = collect(Box::new(child.stderr.take().expect("it is piped")), alive);
-    loop {
-        match signs.recv_timeout(LONGEST_SILENCE) {
-            Ok(()) => {}
-            Err(RecvTimeoutError::Disconnected) => break,
-            Err(RecvTimeoutError::Timeout) => {
-                kill_process_group(Pid::from_child(&child), Signal::TERM)?;
-                child.wait()?;
+    Running::start(git)?.finish()
+}
+
+/// A command in a process group of its own, which is ended if it falls silent.
+pub struct Running {
+    child: Child,
+    stdin: ChildStdin,
+    pipes: (ChildStdout, ChildStderr),
+    /// What has come from each of `pipes`.
+    heard: [Vec<u8>; 2],
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().context("cannot run git")?;
+        let stdin = child.stdin.take().expect("it is piped");
+        let pipes = child.stdout.take().zip(child.stderr.take()).expect("they are piped");
+        Ok(Self { child, stdin, pipes, heard: Default::default() })
+    }
+
+    /// Its standard input and output.
+    pub fn pipes(&self) -> (BorrowedFd<'_>, BorrowedFd<'_>) {
+        (self.stdin.as_fd(), self.pipes.0.as_fd())
+    }
+
+    /// If it has stopped reading, its reply says why.
+    pub fn say(&mut self, text: &str) {
+        _ = self.stdin.write_all(text.as_bytes());
+    }
+
+    /// Its standard output, once that `is_whole`.
+    pub fn hear(&mut self, url: &str, is_whole: impl Fn(&[u8]) -> bool) -> Result<Vec<u8>> {
+        self.listen(&is_whole)?;
+        if !is_whole(&self.heard[0]) {
+            Reply { succeeded: false, ..self.reply()? }.or_explain(url)?;
+        }
+        Ok(std::mem::take(&mut self.heard[0]))
+    }
+
+    pub fn finish(mut self) -> Result<Reply> {
+        self.listen(|_| false)?;
+        self.reply()
+    }
+
+    /// Reads until its standard output `is_whole`, or both pipes are closed.
+    fn listen(&mut self, is_whole: impl Fn(&[u8]) -> bool) -> Result<()> {
+        let (mut open, mut buffer) = (vec![0, 1], vec![0; 1 << 16]);
+        while !open.is_empty() && !is_whole(&self.heard[0]) {
+            let pipes = [self.pipes.0.as_fd(), self.pipes.1.as_fd()];
+            let mut polled: Vec<_> =
+                open.iter().map(|&it| PollFd::new(&pipes[it], PollFlags::IN)).collect();
+            poll(&mut polled, Some(&LONGEST_SILENCE))?;
+            let Some(ready) = polled.iter().position(|it| !it.revents().is_empty()) else {
+                kill_process_group(Pid::from_child(&self.child), Signal::TERM)?;
                 bail!(
                     "upstream timed out: it said nothing for {} seconds\nfetch later to see where it stands",
-                    LONGEST_SILENCE.as_secs()
+                    LONGEST_SILENCE.tv_sec
                 );
+            };
+            match rustix::io::read(pipes[open[ready]], &mut buffer[..])? {
+                0 => _ = open.remove(ready),
+                length => self.heard[open[ready]].extend(&buffer[..length]),
             }
         }
+        Ok(())
     }
-    let [stdout, stderr] = [stdout, stderr].map(|reader| reader.join().expect("it does not panic"));
-    let lines =
-        stderr.lines().filter(|line| !is_progress(line)).map(|line| redacted(line.trim_end()));
-    let messages = lines.filter(|line| !["", "remote:"].contains(&line.as_str())).collect();
-    Ok(Reply { succeeded: child.wait()?.success(), stdout, messages })
+
+    fn reply(&mut self) -> Result<Reply> {
+        let [stdout, stderr] = self.heard.each_ref().map(|it| String::from_utf8_lossy(it));
+        let lines =
+            stderr.lines().filter(|line| !is_progress(line)).map(|line| redacted(line.trim_end()));
+        let messages = lines.filter(|line| !["", "remote:"].contains(&line.as_str())).collect();
+        Ok(Reply { succeeded: self.child.wait()?.success(), stdout: stdout.into(), messages })
+    }
 }
 
 fn is_progress(line: &str) -> bool {

@@ -1,0 +1,69 @@
+//! The gate's proc-receive hook. It only carries a push to `serve`, and the verdict back to git.
+
+use std::io::{self, Read};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::packet;
+
+/// The variable that names the socket on which `serve` waits.
+pub(super) const JUDGE: &str = "PROVISION_JUDGE";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Request {
+    pub updates: Vec<Update>,
+    /// As in `git push -o`.
+    pub options: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Update {
+    pub old: String,
+    pub new: String,
+    pub name: String,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Verdict {
+    /// For each update, why it was refused.
+    pub refusals: Vec<Option<String>>,
+    /// Git shows these to the agent.
+    pub messages: Vec<String>,
+}
+
+impl Update {
+    pub fn refspec(&self) -> String {
+        format!("{}:{}", self.new, self.name)
+    }
+}
+
+/// Speaks the protocol in githooks(5). If this fails at any point, git refuses every ref.
+pub fn run() -> Result<()> {
+    let mut judge =
+        UnixStream::connect(std::env::var_os(JUDGE).context("only the gate runs this")?)?;
+    let request = read_request(&mut io::stdin())?;
+    serde_json::to_writer(&judge, &request)?;
+    judge.shutdown(Shutdown::Write)?;
+    let Verdict { refusals, messages } = serde_json::from_str(&io::read_to_string(&mut judge)?)?;
+    messages.iter().for_each(|message| eprintln!("{message}"));
+    let answer = |(update, refusal): (&Update, Option<String>)| match refusal {
+        Some(reason) => format!("ng {} {reason}", update.name),
+        None => format!("ok {}", update.name),
+    };
+    packet::write_list(io::stdout(), request.updates.iter().zip(refusals).map(answer))
+}
+
+fn read_request(git: &mut impl Read) -> Result<Request> {
+    let has_options = packet::read_list(git)?.concat().contains("push-options");
+    let version = if has_options { "version=1\0push-options" } else { "version=1" };
+    packet::write_list(io::stdout(), [version.to_owned()])?;
+    let parse = |line: &String| match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
+        [old, new, name] => Ok(Update { old: old.into(), new: new.into(), name: name.into() }),
+        _ => bail!("git sent a malformed command"),
+    };
+    let updates = packet::read_list(git)?.iter().map(parse).collect::<Result<_>>()?;
+    Ok(Request { updates, options: if has_options { packet::read_list(git)? } else { Vec::new() } })
+}

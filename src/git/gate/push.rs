@@ -1,0 +1,134 @@
+//! Serving a push: it is judged, and called "ok" only once upstream has taken it.
+
+use std::io;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use super::hook::{JUDGE, Request, Update, Verdict};
+use super::mirror::{BRANCHES_AND_TAGS, Mirror};
+use super::onward::Onward;
+use super::rules::{self, Objection};
+use super::{HOOKS, log, log_refusal};
+use crate::git::scan::redacted;
+use crate::git::settings::Settings;
+
+const LARGEST_PUSH: &str = "2g";
+
+pub struct Push<'a> {
+    agent: &'a str,
+    pub mirror: &'a Mirror,
+    /// Where the agent's objects are.
+    scratch: TempDir,
+    onward: Option<Onward>,
+    /// The refspecs that upstream took.
+    taken: Vec<String>,
+}
+
+impl<'a> Push<'a> {
+    /// Connects to upstream, and brings the mirror up to date with what it lists.
+    pub fn open(agent: &'a str, mirror: &'a Mirror) -> Result<Self> {
+        let scratch = tempfile::tempdir_in("/var/tmp")?;
+        let (onward, refs) = Onward::open(mirror, scratch.path())?;
+        mirror.sync(&refs, BRANCHES_AND_TAGS)?;
+        Ok(Self { agent, mirror, scratch, onward: Some(onward), taken: Vec::new() })
+    }
+
+    pub fn git(&self) -> Command {
+        self.mirror.git_with(self.scratch.path())
+    }
+
+    pub fn serve(&mut self, settings: &Settings) -> Result<()> {
+        let socket = self.scratch.path().join("judge");
+        let listener = UnixListener::bind(&socket)?;
+        // Git leaves every ref to proc-receive, and refuses them all if that hook is missing.
+        // A pre-receive hook that is missing lets everything through.
+        let config = [
+            &format!("core.hooksPath={HOOKS}"),
+            "receive.procReceiveRefs=refs",
+            "receive.advertisePushOptions=true",
+            "receive.fsckObjects=true",
+            "receive.autoGC=false",
+            &format!("receive.maxInputSize={LARGEST_PUSH}"),
+        ];
+        let mut git = self.git();
+        git.args(config.into_iter().flat_map(|setting| ["-c", setting])).env(JUDGE, &socket);
+        git.arg("receive-pack").arg(&self.mirror.folder).stdin(Stdio::inherit());
+        let mut git = git.spawn().context("cannot run git")?;
+        // If git runs no hook, this empty call ends the wait for one.
+        let ended =
+            std::thread::spawn(move || git.wait().map(|_| drop(UnixStream::connect(socket))));
+        let (hook, _) = listener.accept()?;
+        if let Ok(request) = serde_json::from_reader(io::BufReader::new(&hook)) {
+            serde_json::to_writer(&hook, &self.answer(&request, settings))?;
+        }
+        drop((hook, self.onward.take()));
+        Ok(ended.join().expect("it does not panic")?)
+    }
+
+    /// Puts what upstream took in the mirror. That only saves the next sync from fetching it back.
+    pub fn close(self) {
+        if !self.taken.is_empty() {
+            _ = self.mirror.adopt(self.scratch.path(), &self.taken);
+        }
+    }
+
+    fn answer(&mut self, request: &Request, settings: &Settings) -> Verdict {
+        self.decide(request, settings).unwrap_or_else(|error| {
+            log(&format!("failed {}: push to {}: {error:#}", self.agent, self.mirror.url));
+            Verdict {
+                refusals: vec![Some("the gate could not finish it".into()); request.updates.len()],
+                messages: vec![ours(&format!("{error:#}"))],
+            }
+        })
+    }
+
+    /// One objection stops all the updates.
+    fn decide(&mut self, request: &Request, settings: &Settings) -> Result<Verdict> {
+        let judge = |update| rules::judge(self, update, &request.options, settings);
+        let objections = request.updates.iter().map(judge).collect::<Result<Vec<_>>>()?;
+        if objections.iter().all(Option::is_none) {
+            return self.forward(request);
+        }
+        let mut verdict = Verdict::default();
+        for (update, objection) in request.updates.iter().zip(objections) {
+            let Some(Objection { reason, advice }) = objection else {
+                log(&format!("held back {}: {}", self.agent, self.describe(update)));
+                verdict.refusals.push(Some("held back with the rest; push it alone".into()));
+                continue;
+            };
+            log_refusal(self.agent, &format!("{}: {reason}", self.describe(update)));
+            let name = redacted(&update.name);
+            verdict.messages.push(ours(&format!("refused {name}: {reason}\n{advice}")));
+            verdict.refusals.push(Some(reason));
+        }
+        Ok(verdict)
+    }
+
+    fn forward(&mut self, request: &Request) -> Result<Verdict> {
+        let onward = self.onward.take().context("a connection carries one push")?;
+        let mut verdict = onward.push(self.git(), request)?;
+        for (update, refusal) in request.updates.iter().zip(&mut verdict.refusals) {
+            let (agent, push) = (self.agent, self.describe(update));
+            if let Some(reason) = refusal {
+                *reason = format!("upstream did not take it: {reason}");
+                log_refusal(agent, &format!("{push}: {reason}"));
+            } else {
+                log(&format!("allowed {agent}: {push}: {}..{}", update.old, update.new));
+                self.taken.push(update.refspec());
+            }
+        }
+        Ok(verdict)
+    }
+
+    fn describe(&self, update: &Update) -> String {
+        format!("push of {} to {}", update.name.trim_start_matches("refs/heads/"), self.mirror.url)
+    }
+}
+
+/// Sets a message apart from upstream's.
+fn ours(message: &str) -> String {
+    format!("provision: {}", message.replace('\n', "\n  "))
+}
