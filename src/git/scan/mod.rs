@@ -59,6 +59,12 @@ impl Scanner {
             if is_utf16 {
                 piece.retain(|&byte| byte != 0);
             }
+            if done == 0 {
+                let mark = [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"]
+                    .into_iter()
+                    .find(|it| piece.starts_with(it));
+                piece.drain(..mark.map_or(0, <[u8]>::len));
+            }
             let end =
                 if is_last { piece.len() } else { piece.len().saturating_sub(LONGEST).max(done) };
             let (mut line, mut counted) = (first_line, 0);

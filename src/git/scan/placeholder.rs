@@ -46,6 +46,12 @@ fn is_identifier(text: &str) -> bool {
         && lower * 4 > text.len() * 3
 }
 
+/// A constant's name, or text that is mostly words.
+pub fn is_name(text: &[u8]) -> bool {
+    let words = text.split(|byte| !byte.is_ascii_lowercase()).filter(|word| word.len() > 2);
+    !text.iter().any(u8::is_ascii_lowercase) || words.flatten().count() * 3 > text.len() * 2
+}
+
 /// A key whose body trails off in dots.
 pub fn is_cut_short(body: &[u8]) -> bool {
     memchr::memmem::find(body, b"...").is_some()

@@ -11,7 +11,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use super::placeholder;
 
 /// How much of the text before a start its rule's `after` sees.
-const LOOK_BACK: usize = 16;
+const LOOK_BACK: usize = 64;
 /// No secret is longer.
 pub const LONGEST: usize = 32 << 10;
 /// No token is shorter, after its start.
@@ -78,9 +78,10 @@ impl Rules {
     pub fn find<'a>(&self, text: &'a [u8]) -> Vec<Match<'a>> {
         let mut found = Vec::<Match>::new();
         for start in self.starts.find_overlapping_iter(text) {
-            if found.last().is_none_or(|last| last.offset + last.text.len() <= start.start()) {
+            let free = found.last().map_or(0, |last| last.offset + last.text.len());
+            if free <= start.start() {
                 let rule = &self.all[self.rule_of_start[start.pattern()]];
-                found.extend(rule.at(text, start.start(), start.end()));
+                found.extend(rule.at(text, free, start.start(), start.end()));
             }
         }
         found
@@ -88,8 +89,9 @@ impl Rules {
 }
 
 impl Rule {
-    /// The secret whose literal start is `text[start..rest]`, if that is one.
-    fn at<'a>(&self, text: &'a [u8], start: usize, rest: usize) -> Option<Match<'a>> {
+    /// The secret whose literal start is `text[start..rest]`, if that is one. What lies before `free`
+    /// belongs to another.
+    fn at<'a>(&self, text: &'a [u8], free: usize, start: usize, rest: usize) -> Option<Match<'a>> {
         let before = &text[start.saturating_sub(LOOK_BACK)..start];
         let window = &text[rest..text.len().min(rest + LONGEST)];
         if !self.is_worth_compiling(before, window) {
@@ -99,14 +101,20 @@ impl Rule {
         let end = rest + then.find(window)?.end();
         let runs_on = text[end - 1].is_ascii_alphanumeric()
             && text.get(end).is_some_and(u8::is_ascii_alphanumeric);
-        if runs_on || !(self.after.source.is_empty() || self.after.regex("", "").is_match(before)) {
+        if runs_on {
             return None;
         }
+        let head = match self.after.source {
+            "" => 0,
+            _ => self.after.regex("", "").captures(before)?.get(1).map_or(0, |head| head.len()),
+        };
+        let start = (start - head).max(free);
         let groups = then.captures(window)?;
         let secret = groups.get(1).or(groups.get(0))?.as_bytes();
         let is_placeholder = match self.check {
             "key" => placeholder::is_cut_short(secret),
             "password" => placeholder::is_password(&text[rest..end], secret),
+            "named" => placeholder::is_token(secret) || placeholder::is_name(secret),
             _ => placeholder::is_token(secret),
         };
         (!is_placeholder).then(|| Match { rule: self.name, offset: start, text: &text[start..end] })

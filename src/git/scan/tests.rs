@@ -119,6 +119,18 @@ fn encodings_and_binary_files_hide_nothing() {
 }
 
 #[test]
+fn a_byte_order_mark_hides_nothing() {
+    let token = fill("cio{alnum 32}", 0);
+    assert_eq!(found(format!("\u{feff}{token}")), [(1, "crates-token")]);
+}
+
+#[test]
+fn a_key_whose_mark_is_in_its_middle_is_hidden_whole() {
+    let key = fill("{alnum 52}JQQJ99{alnum 26}", 0);
+    assert_eq!(redacted(&format!("a {key} {key}.")), "a [azure-key] [azure-key].");
+}
+
+#[test]
 fn stand_ins_and_look_alikes_pass() {
     for text in [
         "AKIAIOSFODNN7EXAMPLE",
@@ -131,6 +143,8 @@ fn stand_ins_and_look_alikes_pass() {
         "sms://accountSid:authToken@api.corp.net sms://CLIENT_ID:CLIENT_SECRET@api.corp.net",
         "X-Amz-Credential=AKIA2222333344445555%2F20260101",
         "amqp://worker:hunter22@localhost https://host.net:8080/a@b",
+        "MISTRAL_API_KEY = DEFAULT_MISTRAL_CREDENTIALS_V2; TWILIO_AUTH_TOKEN=put-the-value-from-step-12-here",
+        "GITEA_TOKEN: giteaOAuth2AccessCredentialsFromEnv",
         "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 task-0123456789abcdef0123456789abcdef",
     ] {
         assert_eq!(found(text), [], "{text}");
