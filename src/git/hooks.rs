@@ -35,8 +35,9 @@ pub const ORDINARY: &[&str] = &[
 /// pays and add seconds to a large fetch, so they are only in the [`thorough`] folder.
 pub const FREQUENT: &[&str] = &["post-index-change", "reference-transaction"];
 
-/// `git lfs install --force` writes these, and would write through a link.
-pub const LFS: &[&str] = &["post-checkout", "post-commit", "post-merge", "pre-push"];
+/// A folder with only the hook that scans. The guard switches to it for a commit that has no other
+/// hook to run, which saves three shells.
+pub const SCAN_ONLY: &str = "/usr/local/lib/provision/scan-hook";
 
 /// The folder in which [`FREQUENT`] hooks are dispatched too. The guard switches to it in a
 /// repository that has one, and the system config does for a repository that receives a push.

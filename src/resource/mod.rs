@@ -10,6 +10,7 @@ pub mod firewall;
 pub mod git_value;
 pub mod group;
 pub mod home;
+pub mod hook_stubs;
 mod kind;
 pub mod line;
 pub mod node;
@@ -132,6 +133,7 @@ kinds! {
     git_value::GitValue,
     group::Group,
     home::Home,
+    hook_stubs::HookStubs,
     line::Line,
     node::Node,
     node::Container,

@@ -89,6 +89,19 @@ impl Invocation {
             && !self.has_any(&["--abort", "--edit-todo", "--quit", "--show-current-patch"])
     }
 
+    pub fn commits_without_editor(&self) -> bool {
+        let has_option = |longs: &[&str], shorts: &[char]| {
+            let mut words = self.arguments.iter().map(|word| word.to_string_lossy());
+            words.any(|word| match word.strip_prefix("--") {
+                Some(long) => longs.iter().any(|it| long.starts_with(it)),
+                None => word.starts_with('-') && word.contains(shorts),
+            })
+        };
+        self.subcommand == "commit"
+            && has_option(&["message", "file", "no-edit"], &['m', 'F'])
+            && !has_option(&["e", "interactive", "patch"], &['e', 'p'])
+    }
+
     fn has_any(&self, words: &[&str]) -> bool {
         self.arguments.iter().any(|word| words.iter().any(|it| word == it))
     }

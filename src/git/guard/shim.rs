@@ -91,8 +91,10 @@ fn prepare(
     let is_at_top = |it: &Repository| {
         invocation.locating.is_empty() && env::current_dir().is_ok_and(|here| here == it.top())
     };
-    if matches!(subcommand, "add" | "commit" | "push" | "status")
-        && shared.as_ref().is_some_and(is_at_top)
+    let checks_nothing_out = matches!(subcommand, "add" | "commit" | "push" | "status");
+    if shared
+        .as_ref()
+        .is_some_and(|it| role == Role::Agent || (checks_nothing_out && is_at_top(it)))
     {
         git.env(HOOKS_VETTED, process::id().to_string());
     }
@@ -137,38 +139,51 @@ fn allow(git: &mut Command, folders: impl IntoIterator<Item = impl AsRef<Path>>)
     }
 }
 
-/// Switches to the thorough hooks where the machine's would miss one of the repository's, or where
-/// a shared repository's own hooksPath would skip the scan.
+/// Switches to another folder of our hooks: where the machine's would miss one of the repository's,
+/// where a shared repository's own hooksPath would skip the scan, or where the scan is all there is.
 fn choose_hooks(
     git: &mut Command,
     invocation: &Invocation,
     shared: Option<&Repository>,
     settings: &Settings,
 ) {
-    let has_frequent =
-        |common: &Path| hooks::FREQUENT.iter().any(|name| common.join("hooks").join(name).exists());
-    let switches = match shared {
+    let has_frequent = |own: &Path| hooks::FREQUENT.iter().any(|name| own.join(name).exists());
+    let thorough = hooks::thorough(&settings.hooks);
+    let instead_of_ours = |common: &Path| {
+        let own = common.join("hooks");
+        // An editor would keep the setting, and use it in other repositories.
+        let only_scans = invocation.commits_without_editor()
+            && Path::new(hooks::SCAN_ONLY).join("pre-commit").exists()
+            && !common.join("lfs").exists()
+            && !hooks::ORDINARY.iter().any(|name| own.join(name).exists());
+        match has_frequent(&own) {
+            true => Some(thorough.clone()),
+            false => only_scans.then(|| hooks::SCAN_ONLY.into()),
+        }
+    };
+    let folder = match shared {
         Some(repository) => match repository.hooks_path().map(|entry| Path::new(&entry.value)) {
-            Some(path) if path.starts_with(&settings.hooks) => has_frequent(&repository.common_dir),
+            Some(path) if path.starts_with(&settings.hooks) => {
+                instead_of_ours(&repository.common_dir)
+            }
             // Only git can expand `~` and `%(prefix)`.
             Some(path) if !path.to_string_lossy().starts_with(['~', '%']) => {
                 git.env(HOOKS_PATH, tagged(repository.top(), path));
-                true
+                let is_busy = has_frequent(&repository.top().join(path));
+                Some(if is_busy { thorough } else { settings.hooks.clone() })
             }
-            _ => true,
+            _ => Some(thorough),
         },
-        None => {
+        None => invocation.likely_common_dir().and_then(|it| instead_of_ours(&it)).filter(|_| {
             let mut ask = Command::new(git.get_program());
             ask.args(&invocation.locating).args(["config", "core.hooksPath"]);
-            let is_ours = |said: Vec<u8>| {
+            output_of(&mut ask).is_ok_and(|said| {
                 said.trim_ascii_end() == settings.hooks.as_os_str().as_encoded_bytes()
-            };
-            invocation.likely_common_dir().is_some_and(|it| has_frequent(&it))
-                && output_of(&mut ask).is_ok_and(is_ours)
-        }
+            })
+        }),
     };
-    if switches {
-        set(git, "core.hooksPath=", &hooks::thorough(&settings.hooks));
+    if let Some(folder) = folder {
+        set(git, "core.hooksPath=", &folder);
     }
 }
 

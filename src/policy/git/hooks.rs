@@ -1,15 +1,17 @@
 //! The machine's `core.hooksPath`, and the folder that it names.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::git::hooks::{FREQUENT, LFS, ORDINARY, thorough};
+use crate::git::hooks::{FREQUENT, ORDINARY, SCAN_ONLY, thorough};
 use crate::host::files::Perms;
 use crate::host::text::shell_word;
 use crate::policy::template::fill;
 use crate::policy::{Context, Desired};
 use crate::profile::Problem;
+use crate::resource::hook_stubs::HookStubs;
 
 const SYSTEM_CONFIG: &str = "/etc/gitconfig";
 const DISPATCHER: &str = "provision-dispatch";
@@ -36,21 +38,22 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
     let script = fill!("git/dispatch.sh.j2", provision: word(&cx.program), hooks: word(hooks), earlier: earlier_word.unwrap_or_default())?;
     out.file(&dispatcher, Perms::root(0o755), script, why);
 
-    for name in ORDINARY.iter().filter(|name| !LFS.contains(name)) {
-        out.link(hooks.join(name), DISPATCHER, why);
-    }
-    for name in LFS {
-        out.file(
-            hooks.join(name),
-            Perms::root(0o755),
-            format!("#!/bin/sh\n. {}\n", word(&dispatcher)),
-            why,
+    let stubs = |out: &mut Desired, folder: &Path, names: &[&str], why| {
+        let names: BTreeSet<_> = names.iter().map(ToString::to_string).collect();
+        let text = format!("#!/bin/sh\n. {}\n", word(&dispatcher));
+        out.want(HookStubs { folder: folder.into(), text, names: names.clone() }, names, why);
+    };
+    let is_earliers =
+        |name: &&str| earlier.as_ref().is_some_and(|it| it.is_relative() || it.join(name).exists());
+    let frequent: Vec<_> = FREQUENT.iter().copied().filter(is_earliers).collect();
+    stubs(out, hooks, &[ORDINARY, &frequent].concat(), why);
+    if earlier.is_none() {
+        stubs(
+            out,
+            SCAN_ONLY.as_ref(),
+            &["pre-commit"],
+            "A quicker way for a commit that has no other hook to run.",
         );
-    }
-    for name in FREQUENT {
-        if earlier.as_ref().is_some_and(|it| it.is_relative() || it.join(name).exists()) {
-            out.link(hooks.join(name), DISPATCHER, why);
-        }
     }
     out.git_value(SYSTEM_CONFIG, "core.hooksPath", &hooks.to_string_lossy(), why);
     if let Some(earlier) = &earlier {
@@ -65,9 +68,7 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
 
     let why = "The same hooks and two busy ones, for the few repositories that use those.";
     let thorough = thorough(hooks);
-    for name in ORDINARY.iter().chain(FREQUENT) {
-        out.link(thorough.join(name), Path::new("..").join(DISPATCHER), why);
-    }
+    stubs(out, &thorough, &[ORDINARY, FREQUENT].concat(), why);
     let config = thorough.with_extension("gitconfig");
     let quoted = thorough.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"");
     out.file(&config, Perms::root(0o644), format!("[core]\nhooksPath = \"{quoted}\"\n"), why);

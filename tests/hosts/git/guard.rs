@@ -270,7 +270,8 @@ fn the_audit_lists_stopped_repositories(host: &Host) {
     let checks = audit["checks"].as_array().unwrap().iter();
     let stopped =
         checks.filter_map(|check| check["id"].as_str()?.strip_prefix("git.guard:/srv/projects/"));
-    assert_eq!(stopped.collect::<Vec<_>>(), ["late/nested", "planted-1"]);
+    // In the first, it was the agent that added a remote.
+    assert_eq!(stopped.collect::<Vec<_>>(), ["devs", "late/nested", "planted-1"]);
     host.root("test ! -e /tmp/ran-root; test ! -e /tmp/ran-dev").ok();
     host.user("dev", "provision trust /srv/projects; git config --global safe.directory '*'").ok();
     let audit = host.provision("audit --json");

@@ -23,6 +23,8 @@ fn commits_are_scanned_and_other_hooks_still_run() {
     lfs_still_uploads(&host);
     husky_runs_beside_the_scan(&host);
     the_pre_commit_remedy_works(&host);
+    a_commit_starts_no_hook_that_has_nothing_to_do(&host);
+    an_overwritten_hook_is_drift_and_is_kept(&host);
     a_missing_scanner_lets_the_commit_through(&host);
 }
 
@@ -191,6 +193,48 @@ fn the_pre_commit_remedy_works(host: &Host) {
     dev("GIT_CONFIG_NOSYSTEM=1 pre-commit install; provision trust").ok().says("entry: /bin/true");
     dev("commit a").ok().says("the framework ran").never_says("NOSYSTEM");
     dev(&format!("commit a {TOKEN}")).fails().says("github-token");
+}
+
+fn a_commit_starts_no_hook_that_has_nothing_to_do(host: &Host) {
+    let hooks = |user: &str, folder: &str, options: &str| {
+        let commit = format!("GIT_EDITOR=true GIT_TRACE=1 git commit --allow-empty {options}");
+        let names = r"grep -oP 'run_command: .*(hooks?|thorough)/\K[a-z-]+' | xargs";
+        within(host, user, folder, &format!("{commit} 2>&1 | {names}")).ok().text()
+    };
+    let all = "pre-commit prepare-commit-msg commit-msg post-commit";
+    within(host, "dev", "/srv/projects", "fresh quick").ok();
+    for (user, folder) in
+        [("dev", "/tmp/dev"), ("dev", "/srv/projects/quick"), ("agent", "/srv/projects/quick")]
+    {
+        assert_eq!(hooks(user, folder, "-qm Quick"), "pre-commit");
+        assert_eq!(hooks(user, folder, "-em Edited"), all);
+    }
+    assert_eq!(hooks("agent", "/srv/projects/husky", "-m Husky"), all);
+    within(
+        host,
+        "agent",
+        "/srv/projects/husky",
+        "script .husky/_/reference-transaction 'echo busy $1 >&2'; commit a; rm .husky/_/reference-transaction",
+    )
+    .ok()
+    .says("busy committed");
+    within(
+        host,
+        "dev",
+        "/tmp/dev",
+        "script ~/mine/commit-msg 'echo mine ran >&2'; git config --global core.hooksPath ~/mine
+         commit a; git config --global --unset core.hooksPath",
+    )
+    .ok()
+    .says("mine ran");
+}
+
+fn an_overwritten_hook_is_drift_and_is_kept(host: &Host) {
+    host.root("git init -q /root/lfs; git -C /root/lfs lfs install --force").ok();
+    within(host, "dev", "/tmp/dev", &format!("not commit d {TOKEN}; git reset -q --hard")).ok();
+    host.provision("plan").ok().says("not pre-push");
+    host.provision("apply --yes").ok().says("Your edit of /etc/provision/hooks/pre-push is kept");
+    host.assert_converged();
 }
 
 fn a_missing_scanner_lets_the_commit_through(host: &Host) {
