@@ -1,4 +1,4 @@
-//! `provision heal`, and the entry point of the service that does the same by itself.
+//! `provision heal`, and the entry points that keep trees shared by themselves.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,11 +21,16 @@ pub enum Command {
         #[arg(long)]
         mount_only: bool,
     },
+    #[command(hide = true)]
+    AdmitContainer { runc_arguments: Vec<String> },
 }
 
 pub fn run(command: Command) -> Result<ExitCode> {
-    root::require("change files that are not yours")?;
+    if !matches!(command, Command::AdmitContainer { .. }) {
+        root::require("change files that are not yours")?;
+    }
     match command {
+        Command::AdmitContainer { runc_arguments } => heal::containers::admit(&runc_arguments)?,
         Command::Heal { dir } => heal::now(dir.as_deref(), |line| show(&format!("{line}\n")))?,
         Command::KeepTrees { mount_only: true } => heal::mount_views()?,
         Command::KeepTrees { mount_only: false } => heal::serve()?,

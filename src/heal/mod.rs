@@ -2,6 +2,7 @@
 //! ACLs, so a service watches each folder and mends what they leave, with apply's own walk.
 
 mod agenda;
+pub mod containers;
 mod patience;
 mod round;
 mod service;
@@ -9,7 +10,7 @@ mod watches;
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use crate::host::files::real_path;
 use crate::resource::tree::{Shared, Turn, report};
@@ -38,14 +39,18 @@ pub fn now(folder: Option<&Path>, say: impl Fn(&str) -> Result<()>) -> Result<()
             );
         }
     }
-    for shared in trees {
+    let mend = |shared: &Shared| {
         let tally = shared.heal(&turn)?;
         say(&match tally.changed.count {
             0 => format!("{}: nothing to mend", shared.tree.shown()),
             _ => format!("{}: mended {}", shared.tree.shown(), report::changed(&tally)),
         })?;
-        report::notes(&tally, &shared.tree).iter().try_for_each(|note| say(note))?;
-    }
+        report::notes(&tally, &shared.tree).iter().try_for_each(|note| say(note))
+    };
+    // A tree that fails must not keep the others from being mended.
+    let errors: Vec<_> =
+        trees.iter().filter_map(|it| mend(it).err()).map(|it| format!("{it:#}")).collect();
+    ensure!(errors.is_empty(), "{}", errors.join("\n"));
     Ok(())
 }
 

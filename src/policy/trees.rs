@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::template::fill;
 use super::{Agent, Context, Desired};
-use crate::host::files::real_path;
+use crate::host::files::{Perms, real_path};
 use crate::host::view::agent_path;
 use crate::profile;
 use crate::resource::tree::{Member, Owner, Role, Rule, Tree};
@@ -12,6 +12,8 @@ use crate::resource::{Phase, Unit};
 
 /// The uids that images commonly run as: www-data, and the first ordinary user.
 const IMAGE_USERS: [u32; 2] = [33, 1000];
+/// The Docker daemons' launcher puts its folder first on their PATH.
+const RUNC: &str = "/etc/provision/runtime/runc";
 
 pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
     if cx.profile.trees.is_empty() {
@@ -31,6 +33,10 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
     }
     let why = "Tools that set a mode (cp, tar, mktemp) defeat ACLs; this mends what they leave.";
     out.unit(unit(), fill!("trees/heal.service", program: cx.program)?, why);
+    if cx.agents.iter().any(|agent| agent.settings.docker) {
+        let why = "A container that mounts a tree may use it, whatever uid it runs as.";
+        out.file(RUNC, Perms::root(0o755), fill!("trees/runc", program: cx.program)?, why);
+    }
     Ok(())
 }
 
