@@ -84,10 +84,11 @@ impl Kept {
         let items = self.agenda.take_due(began);
         let Some(first) = items.first() else { return Ok(()) };
         let is_sweep = first.deep && first.trail.depth() == 0;
-        let top = self.shared.open().inspect_err(|_| self.agenda.sweep_by(began + POLL))?;
         if is_sweep {
             self.closed.clear();
+            watches.add_holder(index, &self.shared.tree.path);
         }
+        let top = self.shared.open().inspect_err(|_| self.agenda.sweep_by(began + POLL))?;
         let outcome =
             Round::new(index, watches, &mut self.closed).mend(&self.shared, &top, items, turn)?;
         let ended = Instant::now();

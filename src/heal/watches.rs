@@ -1,8 +1,11 @@
 //! An inotify watch on every folder of every tree.
 
 use std::collections::HashMap;
+use std::ffi::{CStr, OsString};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -20,7 +23,7 @@ pub type TreeIndex = usize;
 pub enum Event {
     /// Something happened to one entry. `is_new` if what it holds is unknown to us.
     Touched { tree: TreeIndex, trail: Trail, watch: Watch, is_new: bool },
-    /// The top was moved, deleted or unmounted.
+    /// The top was moved, deleted, replaced or unmounted.
     TopLost(TreeIndex),
     /// A rule has changed, or the kernel dropped events, which may have told of that.
     StartAfresh,
@@ -30,6 +33,8 @@ pub struct Watches {
     inotify: OwnedFd,
     store: Watch,
     folders: HashMap<Watch, (TreeIndex, Trail)>,
+    /// The folder that holds each top, with the top's name.
+    holders: Vec<(Watch, OsString, TreeIndex)>,
     most: usize,
 }
 
@@ -41,7 +46,23 @@ impl Watches {
         let limit: usize =
             std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches")?.trim().parse()?;
         // The limit is for all of root's processes, and systemd needs its part.
-        Ok(Self { inotify, store, folders: HashMap::new(), most: limit - limit / 8 })
+        Ok(Self {
+            inotify,
+            store,
+            folders: HashMap::new(),
+            holders: Vec::new(),
+            most: limit - limit / 8,
+        })
+    }
+
+    /// Watches for a new folder at `top`. A deleted one reports nothing for as long as a mount or
+    /// a shell holds it.
+    pub fn add_holder(&mut self, tree: TreeIndex, top: &Path) {
+        self.holders.retain(|(_, _, other)| *other != tree);
+        let flags = WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::MASK_ADD;
+        // Without a holder there is no top, and without room no watch on it. Either is polled for.
+        let watch = top.parent().and_then(|it| inotify::add_watch(&self.inotify, it, flags).ok());
+        self.holders.extend(watch.zip(top.file_name()).map(|(it, name)| (it, name.into(), tree)));
     }
 
     /// Returns false if there is no room for it. A folder that was moved gets its new trail.
@@ -93,6 +114,14 @@ impl Watches {
             let (watch, flags) = (event.wd(), event.events());
             if flags.contains(ReadFlags::QUEUE_OVERFLOW) || watch == self.store {
                 take(Event::StartAfresh);
+            }
+            let name = event.file_name().map(CStr::to_bytes);
+            for (_, _, tree) in self
+                .holders
+                .iter()
+                .filter(|(it, top, _)| *it == watch && name == Some(top.as_bytes()))
+            {
+                take(Event::TopLost(*tree));
             }
             let Some(&(tree, ref folder)) = self.folders.get(&watch) else { continue };
             let is_new = flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);

@@ -42,11 +42,24 @@ fn a_tree_in_the_owners_home_exposes_nothing_else() {
     host.provision("undo --all --yes").ok();
     host.user("dev", "chmod --reference='my projects/app/file' notes").ok();
     host.assert_same_as(&before, "after undo");
+    host.apply(&with_tree_at("~/my projects")).ok();
+    a_tree_can_be_deleted_and_made_again(&host);
     a_tree_can_move_out_and_leave_a_link(&host);
 }
 
+fn a_tree_can_be_deleted_and_made_again(host: &Host) {
+    // Once this is mended, the healer is past its first walk.
+    host.user("dev", "install -m 644 /dev/null 'my projects/seen'").ok();
+    host.eventually("agent", "test -w '/srv/home/dev/my projects/seen'");
+    host.user(
+        "dev",
+        "rm -r 'my projects'; mkdir -p 'my projects/app'; touch 'my projects/app/file'",
+    )
+    .ok();
+    host.eventually("agent", "test -w '/srv/home/dev/my projects/app/file'");
+}
+
 fn a_tree_can_move_out_and_leave_a_link(host: &Host) {
-    host.apply(&with_tree_at("~/my projects")).ok();
     host.user("dev", "sudo mv 'my projects' /srv/moved; ln -s /srv/moved 'my projects'").ok();
     host.apply(&with_tree_at("~/my projects")).ok();
     host.user("agent", "echo more >>/srv/moved/app/file; test ! -e /srv/home").ok();
@@ -94,6 +107,15 @@ fn the_default_tree_needs_no_acl_package_and_root_can_own_it() {
         .says("/srv/projects is kept")
         .says("hooks/post-commit");
     host.root("cd /srv/projects/app; test -O .git/config; test ! -e .git/hooks/post-commit").ok();
+}
+
+#[test]
+fn a_tree_that_is_gone_does_not_keep_heal_from_the_others() {
+    let host = Host::with_tree("full", "true");
+    host.apply(&with_tree_at("/data/gone: {}, /data/work")).ok();
+    host.stop_healer();
+    host.in_tree("dev", "sudo rmdir /data/gone; install -m 644 /dev/null file").ok();
+    host.provision("heal").exits(1).says("/data/gone is gone").says("/data/work: mended 1 file");
 }
 
 #[test]
