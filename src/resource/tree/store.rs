@@ -120,3 +120,57 @@ impl Shared {
             .with_context(|| format!("cannot open {}", self.log_path().display()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::entry::Entry;
+    use super::super::rule::Role;
+    use super::super::side_log::Records;
+    use super::super::trail::Trail;
+    use super::*;
+
+    /// The file that format 1 kept for this tree, by the name that we would look for today.
+    fn sample(extension: &str) -> PathBuf {
+        let name = stored(&Tree { path: "/home/dev/work".into(), view: None }, extension);
+        let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/1/trees");
+        samples.join(name.file_name().unwrap())
+    }
+
+    #[test]
+    fn a_record_of_format_1_opens_whole() {
+        let shared = load(&sample("json")).unwrap().unwrap();
+        let roles: Vec<_> = shared.rule.members.iter().map(|it| (&*it.name, it.role)).collect();
+        assert_eq!(roles, [("agent", Role::Writes), ("docs", Role::KeptOut), ("qa", Role::Reads)]);
+        let text = std::fs::read(sample("json")).unwrap();
+        let fields: serde_json::Map<_, _> = serde_json::from_slice(&text).unwrap();
+        let read = serde_json::to_value(&shared).unwrap();
+        fields.iter().for_each(|(name, value)| assert_eq!(read[name], *value, "{name}"));
+    }
+
+    #[test]
+    fn a_side_log_of_format_1_opens_whole() {
+        let (records, folder) =
+            (Records::read(&sample("log")).unwrap(), tempfile::tempdir().unwrap());
+        let top = Entry::open_top(folder.path()).unwrap();
+        let before = |name: &std::ffi::CStr| {
+            File::create(folder.path().join(name.to_str().unwrap())).unwrap();
+            let entry = Entry::glance(&top, Trail::top().join(name)).unwrap();
+            records.of(&entry).next().cloned()
+        };
+        let named = "user::rw-,user:1000:r--,group::r--,group:33:r--,mask::r--,other::r--";
+        assert_eq!(before(c"named").unwrap().access.to_string(), named);
+        assert_eq!(before(c"roots").map(|it| (it.gid, it.access.mode())), Some((0, 0o644)));
+        let team = before(c"team").unwrap();
+        assert_eq!((team.special, team.default.unwrap().groups[&33]), (0o2000, 5));
+        assert_eq!(before(c"plain"), None);
+    }
+
+    #[test]
+    fn a_record_from_a_later_release_is_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, r#"{"format":2}"#).unwrap();
+        assert!(
+            format!("{:#}", load(file.path()).err().unwrap()).contains("use a newer provision")
+        );
+    }
+}
