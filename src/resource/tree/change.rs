@@ -14,7 +14,7 @@ use super::store::{Shared, Turn};
 use super::tally::Tally;
 use super::trail::Trail;
 use super::walk::WHOLE;
-use super::withdraw::Withdrawing;
+use super::withdraw::{Pass, Withdrawing};
 use super::withdrawal::Withdrawal;
 use super::{Tree, report};
 
@@ -94,17 +94,18 @@ impl Shared {
     }
 
     /// One walk that takes away what `next` does not give. `None` if there is nothing to take.
-    pub(super) fn walk_back(&self, next: Option<&Rule>, writes: bool) -> Result<Option<Tally>> {
+    pub(super) fn walk_back(&self, next: Option<&Rule>, pass: Pass) -> Result<Option<Tally>> {
         let withdrawal = Withdrawal::between(&self.rule, next);
         let (Some(top), false) = (self.tree.open()?, withdrawal.is_empty()) else {
             return Ok(None);
         };
-        let records = next.is_none().then(|| Records::read(&self.log_path())).transpose()?;
+        let restores = next.is_none() && pass != Pass::FindRepositories;
+        let records = restores.then(|| Records::read(&self.log_path())).transpose()?;
         let restores = records.as_ref().map(|records| (&self.rule, records));
-        let progress = self.tree.progress(if writes { "Restoring" } else { "Reading" });
+        let progress =
+            self.tree.progress(if pass == Pass::Change { "Restoring" } else { "Reading" });
         Ok(Some(
-            Withdrawing { withdrawal: &withdrawal, restores, writes, links: None }
-                .run(&top, progress),
+            Withdrawing { restores, ..Withdrawing::new(&withdrawal, pass) }.run(&top, progress),
         ))
     }
 
@@ -116,25 +117,30 @@ impl Shared {
     fn withdraw(&self, next: Option<&Rule>, step: &mut Step) -> Result<()> {
         let search = self.search(next)?;
         let mut repositories = Vec::new();
-        // An agent that stays may still be at work, so only a walk that finds nothing ends this.
-        for attempt in 0.. {
-            let Some(mut left) = self.walk_back(next, false)? else { return Ok(()) };
-            left.check()?;
-            if self.rule.owner.uid == 0 {
-                // An agent reads them for root, and can no longer read what was given back.
-                repositories.clear();
+        if let Some(search) = &search {
+            // First, since what was given back no longer shows that an agent had a part in it.
+            let Some(found) = self.walk_back(next, Pass::FindRepositories)? else { return Ok(()) };
+            found.check()?;
+            search.move_aside(&found.repositories, step)?;
+            repositories = found.repositories;
+        }
+        for attempt in 1.. {
+            let Some(mut taken) = self.walk_back(next, Pass::Change)? else { return Ok(()) };
+            repositories.append(&mut taken.repositories);
+            // An agent may have planted more meanwhile. For root it is an agent that reads them,
+            // which it can no longer do.
+            if let Some(search) = search.as_ref().filter(|_| self.rule.owner.uid != 0) {
+                search.move_aside(&repositories, step)?;
             }
-            repositories.append(&mut left.repositories);
-            search.iter().try_for_each(|search| search.move_aside(&repositories, step))?;
-            if left.changed.count == 0 {
+            taken.check()?;
+            if taken.changed.count == 0 || taken.unsettled.count == 0 {
                 break;
             }
             ensure!(
-                attempt < ATTEMPTS,
+                attempt <= ATTEMPTS,
                 "these keep changing: {}\nstop what works in the tree, and try again",
-                left.changed.names(3)
+                taken.changed.names(3)
             );
-            self.walk_back(next, true)?.iter().try_for_each(Tally::check)?;
         }
         // The record of who left is about to go, so this work must not be lost in a power cut.
         Ok(rustix::fs::syncfs(self.open()?)?)

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use rustix::buffer::spare_capacity;
 use rustix::fs::{
     self, AtFlags, FileType, Mode, OFlags, ResolveFlags, Statx, StatxAttributes, StatxFlags,
+    StatxTimestamp,
 };
 use rustix::io::Errno;
 
@@ -26,6 +27,14 @@ pub struct Handle {
     pub identity: u64,
     /// Tells two openings of one folder apart.
     pub serial: u64,
+}
+
+impl Handle {
+    /// Whether a name came or went in this folder after `moment`, or we cannot tell.
+    pub fn names_changed_since(&self, moment: SystemTime) -> bool {
+        let stat = fs::statx(&self.file, c"", AtFlags::EMPTY_PATH, StatxFlags::MTIME);
+        stat.map_or(true, |it| is_since(moment, it.stx_mtime))
+    }
 }
 
 impl AsFd for Handle {
@@ -118,10 +127,7 @@ impl Entry {
 
     /// Whether its content, names or permissions changed after `moment`.
     pub fn changed_since(&self, moment: SystemTime) -> bool {
-        let since_epoch =
-            Duration::new(self.stat.stx_ctime.tv_sec.max(0) as u64, self.stat.stx_ctime.tv_nsec);
-        // A time yet to come is no news: the clock was set back.
-        (moment..=SystemTime::now()).contains(&(SystemTime::UNIX_EPOCH + since_epoch))
+        is_since(moment, self.stat.stx_ctime)
     }
 
     /// Reads its ACLs. If it is not open, this thread's working directory must be its folder.
@@ -186,6 +192,12 @@ impl Reading {
         let access = list(&self.access)?.unwrap_or(plain.access);
         Ok(Permissions { access, default: list(&self.default)?, ..plain })
     }
+}
+
+/// A time yet to come is no news: the clock was set back.
+fn is_since(moment: SystemTime, time: StatxTimestamp) -> bool {
+    let since_epoch = Duration::new(time.tv_sec.max(0) as u64, time.tv_nsec);
+    (moment..=SystemTime::now()).contains(&(SystemTime::UNIX_EPOCH + since_epoch))
 }
 
 /// Stands for an inode, whatever its name. The birth time tells a reused number apart.

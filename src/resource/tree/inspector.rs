@@ -24,10 +24,15 @@ pub struct Verdict {
 }
 
 pub trait Judge {
-    fn judge(&self, found: Permissions, level: Level) -> Verdict;
+    fn judge(&self, found: Permissions, level: Level) -> io::Result<Verdict>;
 
     /// Whether changes are made, and not only counted.
     fn writes(&self) -> bool;
+
+    /// Whether even a verdict that holds for any ACL will not do for `_entry`.
+    fn needs_own_acl(&self, _entry: &Entry) -> bool {
+        false
+    }
 }
 
 /// Each thread has its own.
@@ -75,17 +80,19 @@ impl Inspector {
     fn verdict_on(&mut self, entry: &Entry, judge: &impl Judge) -> io::Result<Arc<Verdict>> {
         if entry.level() == Level::Top {
             entry.read_into(&mut self.reading)?;
-            return Ok(Arc::new(judge.judge(self.reading.parse()?, Level::Top)));
+            return Ok(Arc::new(judge.judge(self.reading.parse()?, Level::Top)?));
         }
         let mut general = self.verdicts.iter().filter(|(_, verdict)| verdict.holds_for_any_acl);
-        if let Some((_, verdict)) = general.find(|(known, _)| known.has_ids_and_mode_of(entry)) {
+        if let Some((_, verdict)) = general.find(|(known, _)| known.has_ids_and_mode_of(entry))
+            && !judge.needs_own_acl(entry)
+        {
             return Ok(verdict.clone());
         }
         entry.read_into(&mut self.reading)?;
         if let Some((_, verdict)) = self.verdicts.iter().find(|(known, _)| *known == self.reading) {
             return Ok(verdict.clone());
         }
-        let verdict = Arc::new(judge.judge(self.reading.parse()?, Level::Below));
+        let verdict = Arc::new(judge.judge(self.reading.parse()?, Level::Below)?);
         self.verdicts.truncate(REMEMBERED - 1);
         self.verdicts.insert(0, (self.reading.clone(), verdict.clone()));
         Ok(verdict)

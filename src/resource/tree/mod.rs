@@ -9,6 +9,7 @@ mod entry;
 mod inspector;
 mod links;
 mod open_files;
+mod passes;
 mod permissions;
 mod planted;
 pub mod report;
@@ -49,7 +50,7 @@ pub use share::{Attendant, Sharing};
 pub use store::{STORE, Shared, Turn};
 pub use tally::Tally;
 pub use trail::Trail;
-use withdraw::Withdrawing;
+use withdraw::{Pass, Withdrawing};
 use withdrawal::Withdrawal;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,7 +76,7 @@ impl Tree {
         let Some(shared) = Shared::of(self)? else { return Ok(()) };
         // A new owner starts afresh.
         let next = next.filter(|rule| rule.owner.uid == shared.rule.owner.uid);
-        if let Some(tally) = shared.walk_back(next, false)? {
+        if let Some(tally) = shared.walk_back(next, Pass::Count)? {
             let planted = shared.search(next)?.map(|search| search.planted(&tally.repositories));
             preview.work.extend(planted.iter().flatten().map(|it| format!("move aside {it}")));
             preview.work.extend(report::withdrawing(&tally, &shared.rule));
@@ -110,10 +111,8 @@ impl Tree {
             lines.retain(|line| !preview.work.contains(line));
             preview.work.extend(lines);
             preview.notes.extend(report::notes(&tally, self));
-            let bars_someone =
-                self.view.is_none() && rule.with_role(Role::KeptOut).next().is_some();
-            if bars_someone && rustix::fs::fstat(&top)?.st_mode & 0o001 != 0 {
-                preview.notes.push(report::open_to_all(self));
+            if rule.keeps_someone_out() && rustix::fs::fstat(&top)?.st_mode & 0o001 != 0 {
+                preview.work.extend(report::closing(facts.accounts.users.len()));
             }
         } else {
             preview.work.push(format!(
@@ -176,7 +175,8 @@ pub fn hand_over(
     let withdrawal = &Withdrawal::of_ids(uids, gids, heir);
     let tally = change::until_settled(|| {
         let links = (heir.0 != 0).then(Default::default);
-        let walk = Withdrawing { withdrawal, restores: None, writes: true, links: links.as_ref() };
+        let walk =
+            Withdrawing { links: links.as_ref(), ..Withdrawing::new(withdrawal, Pass::Change) };
         Ok(walk.run(&top, ProgressBar::hidden()))
     });
     tally.map(drop).with_context(|| format!("cannot hand over {}", folder.display()))

@@ -2,10 +2,10 @@
 
 use nix::unistd::Group;
 
-use super::Tree;
 use super::rule::{Exception, Role, Rule};
 use super::tally::{Sample, Tally};
-use crate::host::text::{count, printable, shell_word};
+use super::{Tree, passes};
+use crate::host::text::{count, printable};
 
 const EXAMPLES: usize = 3;
 const LISTED: usize = 10;
@@ -128,10 +128,11 @@ fn exception(why: Exception) -> (&'static str, &'static str) {
     }
 }
 
-/// An ACL can bar an agent's own uid, but not its tens of thousands of subordinate ones.
-pub fn open_to_all(tree: &Tree) -> String {
-    let path = printable(&shell_word(&tree.path.to_string_lossy()));
-    format!(
-        "Every account may enter {path}, so an agent that is kept out could too, under a subordinate uid. To close it: chmod o= {path}"
-    )
+pub fn closing(accounts: usize) -> [String; 2] {
+    let most = format!("the first {} of ", passes::MOST);
+    let most = if accounts > passes::MOST { &most } else { "" };
+    [
+        "close the top folder to \"other\", or an agent that is kept out could enter under a subordinate uid".into(),
+        format!("{most}this machine's other accounts keep their access by name; for one made later, chmod o+x the folder"),
+    ]
 }

@@ -9,6 +9,11 @@ use super::trail::Trail;
 /// By tree. An audit checks them after its plan, and a second walk would add half to its time.
 static SEEN: Mutex<BTreeMap<PathBuf, Vec<PathBuf>>> = Mutex::new(BTreeMap::new());
 
+/// Whether the folder that holds this entry may be a repository.
+pub fn marks_repository(trail: &Trail) -> bool {
+    [c".git", c"HEAD"].contains(&trail.name())
+}
+
 /// The work trees and bare repositories among `folders`, each of which holds a `.git` or a `HEAD`.
 pub fn among(top: &Path, folders: &[Trail]) -> Vec<PathBuf> {
     let paths: BTreeSet<PathBuf> =

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::passes;
 use super::permissions::{Permissions, SETGID, SETUID, STICKY, Shape};
 use crate::host::accounts::IdRange;
 use crate::host::acl::{ALL, Acl, EXECUTE, READ, Rights, WRITE};
@@ -96,6 +97,10 @@ impl Rule {
         self.members.iter().filter(move |member| member.role == role)
     }
 
+    pub fn keeps_someone_out(&self) -> bool {
+        self.with_role(Role::KeptOut).next().is_some()
+    }
+
     pub fn member_with_uid(&self, uid: u32) -> Option<&Member> {
         self.members.iter().find(|member| member.uids().any(|range| range.contains(uid)))
     }
@@ -152,26 +157,35 @@ impl Rule {
         }
         let mut wanted = found.clone();
         let grants = self.grants();
+        let holders = (level == Level::Top).then(|| passes::revoke(&mut wanted.access));
+        let holders = holders.filter(|_| self.keeps_someone_out());
         if !grants.users.is_empty() {
+            let for_passes = holders.as_ref().map_or(0, |_| wanted.access.other);
             self.set_ownership(&mut wanted, maker);
-            self.set_access(&mut wanted, &grants);
+            self.set_access(&mut wanted, &grants, for_passes);
             if wanted.shape == Shape::Folder {
                 self.set_default(&mut wanted, &grants);
             }
         }
-        if level == Level::Top {
-            self.keep_out(&mut wanted.access, &grants);
+        if let Some(holders) = holders {
+            self.keep_out(&mut wanted, &grants, holders);
         }
         Ok(wanted)
     }
 
-    fn keep_out(&self, top: &mut Acl, grants: &Grants) {
-        let barred: Vec<_> = self.with_role(Role::KeptOut).map(|member| (member.uid, 0)).collect();
-        if grants.users.is_empty() && !barred.is_empty() {
+    fn keep_out(&self, top: &mut Permissions, grants: &Grants, mut holders: Vec<u32>) {
+        if grants.users.is_empty() {
+            let maker = self.member_with_uid(top.uid);
+            if maker.or(self.member_with_gid(top.gid)).is_some() {
+                self.set_ownership(top, maker);
+            }
             // The kernel does not consult a list whose mask is empty.
-            self.widen(top, READ, grants);
+            let needed = READ | top.access.other;
+            self.widen(&mut top.access, needed, grants);
         }
-        top.users.extend(barred);
+        top.access.users.extend(self.with_role(Role::KeptOut).map(|member| (member.uid, 0)));
+        holders.retain(|&uid| may_be_named(self.member_with_uid(uid)));
+        passes::issue(&mut top.access, holders);
     }
 
     /// Whether changing an entry's group from `gid` takes nothing from anybody.
@@ -203,7 +217,7 @@ impl Rule {
         }
     }
 
-    fn set_access(&self, entry: &mut Permissions, grants: &Grants) {
+    fn set_access(&self, entry: &mut Permissions, grants: &Grants, for_passes: Rights) {
         if self.members.iter().any(|member| entry.access.users.contains_key(&member.uid)) {
             entry.drop_stray_execute(self.owner.uid);
         }
@@ -220,7 +234,7 @@ impl Rule {
             acl.mask = Some(acl.group);
             acl.group |= EXECUTE;
         }
-        let (for_writers, mask) = (acl.owner, self.widen(acl, for_owner, grants));
+        let (for_writers, mask) = (acl.owner, self.widen(acl, for_owner | for_passes, grants));
         for (&uid, rights) in &grants.users {
             let most = if uid == self.owner.uid { for_owner } else { for_writers };
             acl.users.insert(uid, rights & (most | !mask));
@@ -241,12 +255,11 @@ impl Rule {
     /// Drops the named entries that are ours to set, and opens the mask to `needed` such that all
     /// who remain have exactly the rights that they had. Returns the mask.
     fn widen(&self, acl: &mut Acl, needed: Rights, grants: &Grants) -> Rights {
-        let is_free = |member: Option<&Member>| member.is_none_or(|it| it.role == Role::Writes);
         acl.users.retain(|uid, _| {
-            !grants.users.contains_key(uid) && is_free(self.member_with_uid(*uid))
+            !grants.users.contains_key(uid) && may_be_named(self.member_with_uid(*uid))
         });
         acl.groups.retain(|gid, _| {
-            !grants.groups.contains_key(gid) && is_free(self.member_with_gid(*gid))
+            !grants.groups.contains_key(gid) && may_be_named(self.member_with_gid(*gid))
         });
         let before = acl.group_bits();
         let mask = needed | acl.rights_in_use();
@@ -257,4 +270,9 @@ impl Rule {
         acl.mask = Some(mask);
         mask
     }
+}
+
+/// Whether an entry that someone else put in a list may stay. It could give a reader too much.
+fn may_be_named(member: Option<&Member>) -> bool {
+    member.is_none_or(|it| it.role == Role::Writes)
 }

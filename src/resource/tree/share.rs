@@ -13,15 +13,16 @@ use rustix::process::{Resource, getrlimit};
 use super::entry::{Entry, Folder};
 use super::inspector::{Inspector, Judge, Verdict};
 use super::links::Links;
+use super::passes;
 use super::permissions::{Permissions, Shape};
 use super::rule::{Exception, Level, Rule};
-use super::secrets::looks_secret;
+use super::secrets::{is_new_key, looks_secret};
 use super::side_log::SideLog;
 use super::tally::Tally;
 use super::trail::Trail;
 use super::walk::{Sighting, Visitor, Walker};
 use super::withdrawal::Withdrawal;
-use crate::host::acl::READ;
+use crate::host::acl::{Acl, READ, Which};
 
 /// File times lag the clock by up to a kernel tick.
 pub const TICK: Duration = Duration::from_millis(20);
@@ -123,7 +124,14 @@ impl<'a> Sharing<'a> {
                 return;
             }
         }
-        if self.writes() && verdict.needs_record {
+        if let Some(file) = entry.file().filter(|_| self.writes())
+            && is_new_key(&entry, &verdict.found, folder, self.rule)
+        {
+            match Acl::from_mode(0o600).set(file, Which::Access) {
+                Ok(()) => local.tally.leave(Exception::Private, &entry.trail),
+                Err(error) => local.tally.miss(&entry.trail, error),
+            }
+        } else if self.writes() && verdict.needs_record {
             local.unrecorded.push((entry, verdict));
             if local.unrecorded.len().is_multiple_of(64)
                 && local.unrecorded.len() as u64 >= batch_size()
@@ -177,13 +185,21 @@ fn batch_size() -> u64 {
 }
 
 impl Judge for Sharing<'_> {
-    fn judge(&self, found: Permissions, level: Level) -> Verdict {
-        let wanted = self.rule.shared(&found, level).map(|it| Some(it).filter(|it| *it != found));
+    fn judge(&self, found: Permissions, level: Level) -> io::Result<Verdict> {
+        let mut wanted = self.rule.shared(&found, level);
+        if let (Ok(top), Level::Top) = (&mut wanted, level)
+            && passes::is_open(&found.access)
+            && self.rule.keeps_someone_out()
+        {
+            let outsiders = passes::outsiders(top, self.rule).map_err(io::Error::other)?;
+            passes::issue(&mut top.access, outsiders);
+        }
+        let wanted = wanted.map(|it| Some(it).filter(|it| *it != found));
         let loses_something = |it| self.undo.applied_to(it) != self.undo.applied_to(&found);
         let needs_record = wanted.iter().flatten().any(loses_something);
         let changes_group = wanted.iter().flatten().any(|it| it.gid != found.gid);
         let holds_for_any_acl = wanted.is_err() || changes_group && !self.writes();
-        Verdict { found, wanted, needs_record, holds_for_any_acl }
+        Ok(Verdict { found, wanted, needs_record, holds_for_any_acl })
     }
 
     fn writes(&self) -> bool {

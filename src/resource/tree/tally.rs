@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use rustix::io::Errno;
 
 use super::permissions::{Permissions, Shape};
+use super::repositories::marks_repository;
 use super::rule::Exception;
 use super::trail::Trail;
 use crate::host::text::{count, printable};
@@ -92,7 +93,7 @@ impl Tally {
     }
 
     pub fn note_repository(&mut self, trail: &Trail) {
-        if [c".git", c"HEAD"].contains(&trail.name()) {
+        if marks_repository(trail) {
             self.repositories.extend(trail.parent().cloned());
         }
     }

@@ -5,6 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
+use super::passes;
 use super::permissions::{Permissions, SETGID, SETUID, Shape};
 use super::rule::{Exception, Level, Member, Owner, Role, Rule};
 use super::withdrawal::Withdrawal;
@@ -108,7 +109,7 @@ proptest! {
 
     #[test]
     fn sharing_twice_changes_nothing_more(rule in rules(), found in entries(&IDS), is_top: bool) {
-        let level = if is_top { Level::Top } else { Level::Below };
+        let level = if is_top && found.shape == Shape::Folder { Level::Top } else { Level::Below };
         if let Ok(shared) = rule.shared(&found, level) {
             prop_assert_eq!(rule.shared(&shared, level).unwrap_or(shared.clone()), shared);
         }
@@ -143,11 +144,31 @@ proptest! {
     }
 
     #[test]
-    fn an_agent_that_is_not_listed_cannot_enter(rule in rules(), found in entries(&IDS[..3])) {
+    fn an_agent_that_is_not_listed_cannot_enter(rule in rules(), mut found in entries(&IDS)) {
+        found.shape = Shape::Folder;
         let top = rule.shared(&found, Level::Top).unwrap();
         for barred in rule.with_role(Role::KeptOut) {
-            prop_assert_eq!(rights(&top, barred.uid, STRANGER), 0);
+            let subordinate = barred.subuids[0].first + 5;
+            for (uid, gid) in [(barred.uid, STRANGER), (subordinate, barred.gid), (subordinate, subordinate)] {
+                prop_assert_eq!(rights(&top, uid, gid) & EXECUTE, 0, "{}:{}", uid, gid);
+            }
         }
+    }
+
+    #[test]
+    fn a_top_that_was_closed_for_an_agent_opens_again(
+        first in rules(), second in rules(), mode in select(&[0o755, 0o775, 0o711, 0o777, 0o750]),
+    ) {
+        let second = rule_of(second.members, first.owner.shares_group);
+        let found = Permissions::plain(Shape::Folder, OWNER, OWNER, mode);
+        let mut top = first.shared(&found, Level::Top).unwrap();
+        passes::issue(&mut top.access, first.keeps_someone_out().then_some(STRANGER));
+        let top = Withdrawal::between(&first, Some(&second)).applied_to(&top);
+        let top = second.shared(&top, Level::Top).unwrap();
+        if first.keeps_someone_out() || !second.keeps_someone_out() {
+            prop_assert_eq!(rights(&top, STRANGER, STRANGER), found.access.other);
+        }
+        prop_assert_eq!(Withdrawal::between(&second, None).applied_to(&top), found);
     }
 
     #[test]

@@ -51,6 +51,9 @@ pub trait Visitor: Sync {
     /// Returns the entry, opened, if it is a folder to go into.
     fn visit(&self, local: &mut Self::Local, sighting: Sighting) -> Option<Folder>;
 
+    /// Told once all of a folder's names have been read.
+    fn listed(&self, _local: &mut Self::Local, _folder: &Folder, _trail: &Trail) {}
+
     fn cannot_list(&self, local: &mut Self::Local, folder: &Trail, error: io::Error);
 }
 
@@ -115,7 +118,7 @@ impl<V: Visitor> Walker<V> {
     fn list<'s>(&'s self, scope: &Scope<'s>, folder: Folder, trail: Trail, mut part: u64) {
         let mut names = Vec::new();
         match read_portion(&folder, &trail, &mut names) {
-            Ok(Listing::Ended) => {}
+            Ok(Listing::Ended) => self.visitor.listed(&mut self.local(), &folder, &trail),
             Ok(Listing::GoesOn) => {
                 let (folder, trail, rest) = (folder.clone(), trail.clone(), part - part / 16);
                 part -= rest;

@@ -4,32 +4,48 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 use indicatif::ProgressBar;
+use rustix::fs::FileType;
 
 use super::entry::{Entry, Folder};
 use super::inspector::{Inspector, Judge, Verdict};
 use super::links::Links;
+use super::passes;
 use super::permissions::{Permissions, Shape};
+use super::repositories::marks_repository;
 use super::rule::{Level, Rule};
+use super::share::TICK;
 use super::side_log::Records;
 use super::tally::Tally;
 use super::trail::Trail;
 use super::walk::{Sighting, Visitor, Walker};
 use super::withdrawal::Withdrawal;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pass {
+    /// Only lists folders, which takes a fraction of the time.
+    FindRepositories,
+    Count,
+    Change,
+}
+
 pub struct Withdrawing<'a> {
     pub withdrawal: &'a Withdrawal,
     /// The rule that is being undone and its side log, if entries go back to how they were.
     pub restores: Option<(&'a Rule, &'a Records)>,
-    /// Otherwise it only counts.
-    pub writes: bool,
+    pub pass: Pass,
+    pub began: SystemTime,
     /// Given if a file that has a name outside the folder must stay as it is.
     pub links: Option<&'a Mutex<Links>>,
 }
 
-impl Withdrawing<'_> {
+impl<'a> Withdrawing<'a> {
+    pub fn new(withdrawal: &'a Withdrawal, pass: Pass) -> Self {
+        Self { withdrawal, restores: None, pass, began: SystemTime::now() - TICK, links: None }
+    }
+
     pub fn run(self, top: &Folder, progress: ProgressBar) -> Tally {
         let walker = Walker::new(self, progress);
         walker.walk(vec![(top.clone(), Trail::top())]);
@@ -46,7 +62,12 @@ impl Withdrawing<'_> {
     ) -> Option<Permissions> {
         let (rule, records) = self.restores?;
         records.of(entry).next()?;
-        let shared = |permissions| rule.shared(permissions, entry.level());
+        // Who holds a pass depends on the machine's accounts, not on the rule.
+        let shared = |permissions| {
+            let mut shared = rule.shared(permissions, entry.level());
+            shared.iter_mut().for_each(|it| _ = passes::revoke(&mut it.access));
+            shared
+        };
         let now = shared(found);
         let record = records.of(entry).find(|before| now.is_ok() && shared(before) == now);
         if record.is_none() {
@@ -72,7 +93,7 @@ impl Withdrawing<'_> {
         }
         let recorded = self.recorded(tally, entry, found);
         let left = recorded.as_ref().unwrap_or(left);
-        if let (true, Some(file)) = (self.writes, entry.file()) {
+        if let (true, Some(file)) = (self.writes(), entry.file()) {
             found.change(left, file.as_fd())?;
         }
         tally.count_change(&entry.trail, found, left);
@@ -82,13 +103,18 @@ impl Withdrawing<'_> {
 }
 
 impl Judge for Withdrawing<'_> {
-    fn judge(&self, found: Permissions, _: Level) -> Verdict {
+    fn judge(&self, found: Permissions, _: Level) -> io::Result<Verdict> {
         let left = Some(self.withdrawal.applied_to(&found)).filter(|left| *left != found);
-        Verdict { found, wanted: Ok(left), needs_record: false, holds_for_any_acl: false }
+        let holds_for_any_acl = !self.writes() && left.iter().any(|it| it.gid != found.gid);
+        Ok(Verdict { found, wanted: Ok(left), needs_record: false, holds_for_any_acl })
     }
 
     fn writes(&self) -> bool {
-        self.writes
+        self.pass == Pass::Change
+    }
+
+    fn needs_own_acl(&self, entry: &Entry) -> bool {
+        self.restores.is_some_and(|(_, records)| records.of(entry).next().is_some())
     }
 }
 
@@ -96,6 +122,10 @@ impl Visitor for Withdrawing<'_> {
     type Local = (Inspector, Tally);
 
     fn visit(&self, (inspector, tally): &mut Self::Local, sighting: Sighting) -> Option<Folder> {
+        let is_folder = [FileType::Directory, FileType::Unknown].contains(&sighting.listed_as);
+        if self.pass == Pass::FindRepositories && !is_folder && !marks_repository(&sighting.trail) {
+            return None;
+        }
         let inspected = inspector.inspect(&sighting, self);
         let (entry, verdict) =
             inspected.map_err(|error| tally.miss(&sighting.trail, error)).ok()?;
@@ -104,7 +134,42 @@ impl Visitor for Withdrawing<'_> {
         (entry.shape() == Shape::Folder).then(|| entry.into_folder())
     }
 
+    /// What left a folder before we listed it may now be in one that we had passed.
+    fn listed(&self, (_, tally): &mut Self::Local, folder: &Folder, trail: &Trail) {
+        if self.writes() && folder.names_changed_since(self.began) {
+            tally.unsettled.add(trail);
+        }
+    }
+
     fn cannot_list(&self, (_, tally): &mut Self::Local, folder: &Trail, error: io::Error) {
         tally.miss(folder, error);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_folder_that_something_left_during_the_walk_calls_for_another() {
+        let folder = tempfile::tempdir().unwrap();
+        let (top, at) = (Entry::open_top(folder.path()).unwrap(), |name| folder.path().join(name));
+        fs::create_dir_all(at("from/moving")).unwrap();
+        fs::create_dir(at("to")).unwrap();
+        for name in [".", "from", "from/moving", "to"] {
+            File::open(at(name)).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        }
+        let nothing = Withdrawal::of_ids(&[], &[], (0, 0));
+        let began = SystemTime::now() - Duration::from_secs(60);
+        let unsettled = || {
+            let walk = Withdrawing { began, ..Withdrawing::new(&nothing, Pass::Change) };
+            walk.run(&top, ProgressBar::hidden()).unsettled.names(3)
+        };
+        assert_eq!(unsettled(), "");
+        fs::rename(at("from/moving"), at("to/moving")).unwrap();
+        assert_eq!(unsettled(), "from, to");
     }
 }

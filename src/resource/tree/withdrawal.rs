@@ -1,5 +1,6 @@
 //! The permissions that an entry is left with when agents lose their part in it.
 
+use super::passes;
 use super::permissions::{Permissions, SETGID, Shape};
 use super::rule::{Member, Role, Rule};
 use crate::host::accounts::IdRange;
@@ -17,6 +18,8 @@ pub struct Withdrawal {
     groups: Vec<IdRange>,
     /// Sharing ends, so the owner's own entry and the default ACL go too.
     ends_sharing: bool,
+    /// Nobody is kept out any more, so the top is open to "other" as it was.
+    reopens: bool,
 }
 
 fn among(ranges: &[IdRange], id: u32) -> bool {
@@ -26,7 +29,8 @@ fn among(ranges: &[IdRange], id: u32) -> bool {
 impl Withdrawal {
     pub fn of_ids(uids: &[IdRange], gids: &[IdRange], heir: (u32, u32)) -> Self {
         let (uids, gids) = (uids.to_vec(), gids.to_vec());
-        Self { heir, uids, gids, users: Vec::new(), groups: Vec::new(), ends_sharing: false }
+        let (users, groups) = Default::default();
+        Self { heir, uids, gids, users, groups, ends_sharing: false, reopens: false }
     }
 
     /// What `old` gave and `new` does not. With no new rule, that is everything.
@@ -42,6 +46,7 @@ impl Withdrawal {
             users: users.copied().map(IdRange::only).collect(),
             groups: groups.copied().map(IdRange::only).collect(),
             ends_sharing: has.users.is_empty(),
+            reopens: !new.is_some_and(Rule::keeps_someone_out),
             ..Self::of_ids(&uids, &gids, (old.owner.uid, old.owner.gid))
         }
     }
@@ -71,6 +76,9 @@ impl Withdrawal {
         left.give_to(uid, gid);
         if found.access.users.keys().any(|&uid| self.takes_from(uid)) {
             left.drop_stray_execute(self.heir.0);
+        }
+        if self.reopens {
+            passes::revoke(&mut left.access);
         }
         self.strip(&mut left.access);
         left.default.take_if(|default| self.strip(default) && !default.has_named_entries());

@@ -29,6 +29,8 @@ fn the_service_mends_what_tools_leave() {
     }
     a_checkout_removes_what_the_other_unpacked(&host);
     only_the_owners_private_files_stay_closed(&host);
+    a_key_that_the_owner_makes_is_closed(&host);
+    it_keeps_up_with_npm(&host);
     it_follows_folders_that_move(&host);
     it_waits_for_tools_that_are_still_at_work(&host);
     it_catches_up_after_an_overflow(&host);
@@ -78,6 +80,43 @@ fn only_the_owners_private_files_stay_closed(host: &Host) {
 
     host.in_tree("dev", "chmod g+rX renamed closed").ok();
     host.eventually("agent", &format!("cd /data/work; test -w renamed; cd closed; {ALL_WRITABLE}"));
+}
+
+fn a_key_that_the_owner_makes_is_closed(host: &Host) {
+    let keys = "mkdir keys; cd keys; ssh-keygen -qN '' -t ed25519 -f ssh; ssh-keygen -qN '' -t ecdsa -m PEM -f jwt
+        openssl genpkey -algorithm ed25519 -out tls.key
+        ssh-keygen -qN '' -t ed25519 -f ~/fixture; chmod 644 ~/fixture; touch -d 2020-01-01 ~/fixture
+        tar -C ~ -c fixture | tar -x; cat ~/fixture >checked-out";
+    host.in_tree("dev", keys).ok();
+    let closed = "cd /data/work/keys; test -w ssh.pub -a -w jwt.pub -a -w fixture -a -w checked-out
+        not cat ssh; not cat jwt; not cat tls.key";
+    host.eventually("agent", closed);
+    host.in_tree("dev", "cd keys; ssh-keygen -yf ssh; chmod g+rX ssh tls.key").ok();
+    host.eventually("agent", "cd /data/work/keys; test -w ssh -a -w tls.key");
+}
+
+/// Packs 30 packages of 100 files, each with a program and an install script that sets a mode.
+const PACKAGES: &str = r##"mkdir /tmp/packed; cd /tmp/packed
+    for name in p{1..30}; do
+        mkdir -p package/lib/{a..j}; touch package/lib/{a..j}/{0..9}.js; echo '#!/bin/sh' >package/cli
+        printf '{"name":"%s","version":"1.0.0","bin":"cli","scripts":{"install":"cp -a lib built"}}' $name >package/package.json
+        tar -czf $name.tgz package
+    done"##;
+
+/// `npm ci` begins by deleting all that the other user installed.
+fn it_keeps_up_with_npm(host: &Host) {
+    host.user("dev", PACKAGES).ok();
+    let npm = "npm --offline --no-audit --no-fund --no-update-notifier";
+    for (user, other, command) in
+        [("agent", "dev", "install /tmp/packed/*.tgz"), ("dev", "agent", "ci")]
+    {
+        host.in_tree(user, &format!("mkdir -p site; cd site; {npm} --prefix . {command}"))
+            .ok()
+            .says("added 30 packages");
+        let mended = format!("cd {TREE}/site; {ALL_WRITABLE}; node_modules/.bin/p30");
+        host.eventually(other, &mended);
+    }
+    host.in_tree("agent", "rm -r site").ok();
 }
 
 fn it_follows_folders_that_move(host: &Host) {

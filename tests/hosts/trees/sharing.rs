@@ -37,6 +37,7 @@ fn a_tree_is_shared_by_role_and_given_back_exactly() {
     assert_eq!(host.in_tree("dev", LEFT_ALONE).text(), left_alone);
     each_role_has_its_rights(&host);
     others_keep_what_they_had(&host);
+    an_unlisted_agent_cannot_enter_under_a_subordinate_uid(&host);
     a_second_apply_writes_nothing(&host);
     drift_is_found_and_mended(&host);
 
@@ -57,7 +58,8 @@ fn the_plan_says_what_changes_and_what_does_not(host: &Host) {
         .says("setgid programs: setuid.")
         .says("look like secrets: .env.")
         .says("group www-data keeps its access to 1 item")
-        .says("group dev loses its access");
+        .says("group dev loses its access")
+        .says("close the top folder to \"other\"");
 }
 
 fn each_role_has_its_rights(host: &Host) {
@@ -78,6 +80,18 @@ fn others_keep_what_they_had(host: &Host) {
     let masked = "cd /data/work/site; cat audited; test ! -w audited; test ! -r config";
     host.root(&format!("runuser -u nobody -- sh -ec '{masked}'")).ok();
     host.in_tree("dev", "echo more >>site/new/index; rm -r site/new").ok();
+}
+
+fn an_unlisted_agent_cannot_enter_under_a_subordinate_uid(host: &Host) {
+    let reads = "unshare --map-auto --setuid 5 --setgid 5 cat /data/work/team";
+    host.user("docs", reads).fails().says("Permission denied");
+    host.root("useradd late; not runuser -u late -- ls /data/work").ok();
+    host.provision("plan").ok().never_says("set group, mode and ACL");
+    host.in_tree("dev", "chmod o+x .").ok();
+    host.user("docs", reads).ok();
+    host.provision("heal").ok();
+    host.user("docs", reads).fails().says("Permission denied");
+    host.root("runuser -u late -- ls /data/work").ok();
 }
 
 fn a_second_apply_writes_nothing(host: &Host) {
@@ -132,11 +146,16 @@ fn containers_write_the_tree_and_the_owner_can_clean_up_after_them() {
     host.apply(&ONE_WRITER.replace("docker: false", "docker: true")).ok();
     host.eventually("agent", "tar -C /bin -c busybox | docker import - bb");
     let runs = r#"run() { docker run --rm --network none -u "$1" -v "$PWD:/w" -w /w bb /busybox sh -ec "$2"; }
-        for user in 0 1000:1000 4242 "$(id -u):$(id -g)"; do run "$user" 'echo more >>file; mkdir by-$(id -u)'; done
+        for user in 0 1000:1000 4242 4343:4343 "$(id -u):$(id -g)"; do run "$user" 'echo more >>file; mkdir by-$(id -u)'; done
         run 0 'mkdir db db/spool; echo row >db/table; touch db/spool/job; ln -s table db/link
                chown -Rh 999:999 db; chmod 600 db/table; chmod 1777 db/spool; chmod 700 db'"#;
     host.in_tree("agent", runs).ok();
-    host.eventually("dev", "cd /data/work; echo edit >>db/table; rm -r db/spool by-1000 by-4242");
+    let execs = r#"docker run -d --name idle --network none -v "$PWD:/w" bb /busybox sleep 300
+        docker exec -u 4444:4444 idle /busybox mkdir /w/by-4444; docker rm -f idle"#;
+    host.in_tree("agent", execs).ok();
+    let elsewhere = "docker run --rm --network none -u 4343:4343 -v ~:/w bb /busybox id -G";
+    assert_eq!(host.user("agent", elsewhere).text(), "4343");
+    host.eventually("dev", "cd /data/work; echo edit >>db/table; rm -r db/spool by-1000 by-4?4?");
     host.in_tree("agent", "grep edit db/table").ok();
 
     host.provision("undo --all --yes").ok();
@@ -144,5 +163,5 @@ fn containers_write_the_tree_and_the_owner_can_clean_up_after_them() {
         host.root("find /data/work ! -user dev -o ! -group dev; getfacl -Rsp /data/work").text(),
         ""
     );
-    assert_eq!(host.in_tree("dev", "grep -c more file").text(), "4");
+    assert_eq!(host.in_tree("dev", "grep -c more file").text(), "5");
 }
