@@ -55,7 +55,7 @@ impl Scanner {
         loop {
             let is_last = content.by_ref().take(PIECE as u64).read_to_end(&mut piece)? < PIECE;
             // Secrets are ASCII, so dropping its zeros is all the decoding that UTF-16 needs.
-            is_utf16 |= done == 0 && matches!(piece[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+            is_utf16 |= done == 0 && starts_as_utf16(&piece);
             if is_utf16 {
                 piece.retain(|&byte| byte != 0);
             }
@@ -112,6 +112,17 @@ impl Scanner {
         hits.sort_by_key(|(offset, ..)| *offset);
         hits
     }
+}
+
+/// With a byte order mark, or with four ASCII characters and none.
+fn starts_as_utf16(text: &[u8]) -> bool {
+    matches!(
+        text,
+        [0xff, 0xfe, ..]
+            | [0xfe, 0xff, ..]
+            | [9..127, 0, 9..127, 0, 9..127, 0, 9..127, 0, ..]
+            | [0, 9..127, 0, 9..127, 0, 9..127, 0, 9..127, ..]
+    )
 }
 
 /// Only letters and digits count, so that new line endings or indentation make no new secret.

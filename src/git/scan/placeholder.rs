@@ -17,6 +17,8 @@ const IN_TOKENS: &[&str] = &[
     "-key-here",
     // The published key of Azure's storage emulator.
     "eby8vdm02xnocqflquwjpllmetlcdxj1ouzft50usrz6",
+    // The sample that Svix's guide to webhooks gives, and that many others copy.
+    "mfkq9r8gkyqrtwjupd8ilpzio2lalasw",
 ];
 
 /// A made-up password is these words, perhaps with a short number.

@@ -112,6 +112,8 @@ fn encodings_and_binary_files_hide_nothing() {
     for bytes in [
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
+        utf16(u16::to_le_bytes)[2..].into(),
+        utf16(u16::to_be_bytes)[2..].into(),
         [b"\0\xff\xe9", text.as_bytes()].concat(),
     ] {
         assert_eq!(found(bytes), [(2, "github-token")]);
@@ -141,6 +143,8 @@ fn stand_ins_and_look_alikes_pass() {
         "https://ci:${TOKEN}@git.corp.net https://u:%s@git.corp.net https://u:YOUR_API_TOKEN@git.corp.net",
         "http://Aladdin:opensesame@y.ep https://user:he%2F%2Fo@a.com https://a.com:123,b:cd@e.com",
         "sms://accountSid:authToken@api.corp.net sms://CLIENT_ID:CLIENT_SECRET@api.corp.net",
+        "token: xoxb-1234-56789abcdefghijklmnop",
+        "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw",
         "X-Amz-Credential=AKIA2222333344445555%2F20260101",
         "amqp://worker:hunter22@localhost https://host.net:8080/a@b",
         "MISTRAL_API_KEY = DEFAULT_MISTRAL_CREDENTIALS_V2; TWILIO_AUTH_TOKEN=put-the-value-from-step-12-here",
