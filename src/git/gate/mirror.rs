@@ -125,8 +125,8 @@ impl Mirror {
     }
 
     /// Takes in what upstream has just accepted, so that the next sync need not fetch it back.
+    /// The caller holds the lock.
     pub fn adopt(&self, scratch: &Path, refspecs: &[String]) -> Result<()> {
-        let _lock = self.lock()?;
         let mut git = self.git_with(scratch);
         git.args([
             "push",
@@ -145,7 +145,7 @@ impl Mirror {
         output_of(self.git().args(config).args(["gc", "--auto", "--quiet"])).map(drop)
     }
 
-    fn lock(&self) -> Result<File> {
+    pub fn lock(&self) -> Result<File> {
         let path = self.folder.with_extension("lock");
         let lock = File::create(&path).and_then(|file| file.lock().map(|()| file));
         lock.with_context(|| format!("cannot lock {}", path.display()))

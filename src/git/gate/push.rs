@@ -68,9 +68,12 @@ impl<'a> Push<'a> {
         Ok(ended.join().expect("it does not panic")?)
     }
 
-    /// Puts what upstream took in the mirror. That only saves the next sync from fetching it back.
-    pub fn close(self) {
-        if !self.taken.is_empty() {
+    /// Puts what upstream took in the mirror, which saves the next sync from fetching it back. The
+    /// agent is let go first, but its next command waits.
+    pub fn close(self, hang_up: impl FnOnce()) {
+        let lock = (!self.taken.is_empty()).then(|| self.mirror.lock());
+        hang_up();
+        if let Some(Ok(_held)) = lock {
             _ = self.mirror.adopt(self.scratch.path(), &self.taken);
         }
     }

@@ -178,21 +178,30 @@ fn judge_content(
     }
     if let Some((first, _)) = secrets.first() {
         let advice = format!(
-            "{}\nto fix it: git reset --soft {}^, take the secret out, git add -A, and commit again\n\
+            "{}\nto fix it: {}, take the secret out, git add -A, and commit again\n\
              if it is no secret, the owner can list its fingerprint under git.false_alarms",
             listed(&secrets),
-            &first[..12]
+            undo_from(push, first)?
         );
         return object("its history holds a secret", advice);
     }
     let Some((first, _)) = pointers.first() else { return Ok(None) };
     let advice = format!(
         "{}\nthe gate cannot carry LFS content, so ask the owner to push this branch\n\
-         or leave the files out: git reset --soft {}^, git restore --staged them, and commit again",
+         or leave the files out: {}, git restore --staged them, and commit again",
         listed(&pointers),
-        &first[..12]
+        undo_from(push, first)?
     );
     object("it has LFS pointers without their content", advice)
+}
+
+/// The command that takes back `commit` and all after it, and keeps their changes staged.
+fn undo_from(push: &Push, commit: &str) -> Result<String> {
+    let has_parent = !output_of(push.git().args(["rev-parse", &format!("{commit}^@")]))?.is_empty();
+    Ok(match has_parent {
+        true => format!("git reset --soft {}^", &commit[..12]),
+        false => "git update-ref -d HEAD".into(),
+    })
 }
 
 fn scan_commit(scanner: &Scanner, text: &mut dyn Read) -> std::io::Result<Vec<Finding>> {

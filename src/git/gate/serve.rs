@@ -47,8 +47,7 @@ pub fn run() -> Result<()> {
                 return Ok(());
             };
             push.serve(&settings)?;
-            hang_up(&socket);
-            push.close();
+            push.close(|| hang_up(&socket));
         }
     }
     mirror.tidy()

@@ -181,13 +181,8 @@ fn upstream_sees_one_push_with_its_options(host: &Host, name: &str) {
            git config receive.advertisePushOptions true; git config --global trace2.normalTarget /var/git/trace"#,
     )
     .ok();
-    // The services that upstream starts for `script`, once the mirror has taken in the last push.
+    // The services that upstream starts for `script`.
     let services = |script: &str| {
-        let is_taken = format!(
-            "cd /var/cache/provision-gate; for it in *.git; do git --git-dir $it for-each-ref; done | grep {}",
-            agent("git rev-parse @{upstream}").text()
-        );
-        host.eventually("root", &is_taken);
         host.root("rm -f /var/git/trace").ok();
         agent(script).ok();
         host.root("grep -oP 'cmd_name \\K(upload|receive)-pack' /var/git/trace | sort -u").text()
@@ -313,6 +308,13 @@ fn only_new_work_on_an_agents_branch_passes(host: &Host) {
 fn secrets_are_refused(host: &Host) {
     let start = "git switch -qC agent/leak origin/agent/work";
     let push = "git push --no-verify origin HEAD";
+    // The advice works even where the secret is in a repository's first commit.
+    for begin in [start, "git switch -q --orphan agent/new"] {
+        let said =
+            refused(host, &format!("{begin}; commit first {TOKEN} -n; commit b; {push}")).stderr;
+        let (undo, _) = said.split_once("to fix it: ").unwrap().1.split_once(',').unwrap();
+        agent(host, &format!("{undo}; : >first; git add -A; git commit -qm Clean; {push}:agent/clean-$RANDOM$RANDOM")).ok();
+    }
     for (leak, place) in [
         (format!("commit leak {TOKEN} -n; git rm -q leak; git commit -qm gone"), "leak:1"),
         (format!("git commit -q --allow-empty -m subject -m {TOKEN}"), "(the commit message):3"),
