@@ -15,6 +15,7 @@ use super::hazard::Hazard;
 use super::invocation::Invocation;
 use super::repository::Repository;
 use super::trust::Trust;
+use crate::git::matches;
 use crate::git::settings::Settings;
 
 #[derive(Default)]
@@ -86,10 +87,12 @@ impl Naming {
             let is_changed = self.before.get(name) != Some(urls);
             urls.iter().all(|url| typed.names(url.text()) || (is_changed && was_accepted(url)))
         });
-        if named.is_empty() {
-            return Ok(());
-        }
-        Trust::of(&repository, settings).accept(&[], &named)
+        let trust = Trust::of(&repository, settings);
+        // Of what a clone sets, only this would ask.
+        let mut mirrors =
+            if typed.names("--mirror") { trust.unaccepted(&repository)? } else { Vec::new() };
+        mirrors.retain(|it| it.key().is_some_and(|key| matches("remote.*.mirror", key)));
+        if named.is_empty() { Ok(()) } else { trust.accept(&mirrors, &named) }
     }
 }
 

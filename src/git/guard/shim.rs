@@ -149,11 +149,15 @@ fn choose_hooks(
 ) {
     let has_frequent = |own: &Path| hooks::FREQUENT.iter().any(|name| own.join(name).exists());
     let thorough = hooks::thorough(&settings.hooks);
+    let mut config = shared.iter().flat_map(|it| &it.config);
+    let is_overridden = config.any(|it| it.key == "core.hookspath" && it.scope == "command");
     let instead_of_ours = |common: &Path| {
         let own = common.join("hooks");
         // An editor would keep the setting, and use it in other repositories.
         let only_scans = invocation.commits_without_editor()
             && Path::new(hooks::SCAN_ONLY).join("pre-commit").exists()
+            && !is_overridden
+            && common.join("objects").is_dir()
             && !common.join("lfs").exists()
             && !hooks::ORDINARY.iter().any(|name| own.join(name).exists());
         match has_frequent(&own) {

@@ -101,8 +101,9 @@ impl<'a> Trust<'a> {
     /// Settles a repository's destinations the first time that it has any. The owner's next change
     /// to the config would hide who wrote them.
     pub fn notice(&self, repository: &Repository) -> Result<()> {
-        let mut all = destination::all(repository);
-        if all.is_empty() || self.read()?.destinations.is_some() {
+        let is_settled = self.read()?.destinations.is_some();
+        let mut all = if is_settled { Destinations::new() } else { destination::all(repository) };
+        if all.is_empty() {
             return Ok(());
         }
         all.retain(|_, urls| self.are_expected(urls, repository));
@@ -130,4 +131,63 @@ impl<'a> Trust<'a> {
 
 fn digests(hazards: &[Hazard]) -> Vec<String> {
     hazards.iter().map(|hazard| hazard.digest.clone()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::super::repository::Entry;
+    use super::*;
+
+    const SAMPLE: &str = "trust/c1f5b23e1b7737e23626e34aee73c0e1.json";
+
+    #[test]
+    fn a_record_of_format_1_still_accepts_what_it_did_and_no_more() {
+        let home = tempfile::tempdir().unwrap();
+        let put = |name: &str, text: &str| {
+            let path = home.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(&path, text).unwrap();
+            fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+        };
+        let stored = format!("{}/tests/stored/1/{SAMPLE}", env!("CARGO_MANIFEST_DIR"));
+        let (stored, record) =
+            (fs::read_to_string(stored).unwrap(), format!(".local/state/provision/{SAMPLE}"));
+        let mut settings = Settings::default();
+        settings.owner.home = home.path().into();
+        // How many commands and destinations would stop git.
+        let stops = |pager: &str, hook: &str, url: &str| {
+            put("hooks/pre-commit", &format!("#!/bin/sh\n{hook}\n"));
+            let entry = |(key, value): (&str, &str)| Entry {
+                scope: "local".into(),
+                file: "config".into(),
+                key: key.into(),
+                value: value.into(),
+            };
+            let config =
+                [("core.pager", pager), ("core.hookspath", "hooks"), ("remote.origin.url", url)];
+            let git_dir = PathBuf::from("/srv/projects/stored-sample/.git");
+            let repository = Repository {
+                common_dir: git_dir.clone(),
+                git_dir,
+                work_tree: Some(home.path().into()),
+                config: config.map(entry).into(),
+            };
+            let trust = Trust::of(&repository, &settings);
+            anyhow::Ok((
+                trust.unaccepted(&repository)?.len(),
+                trust.unaccepted_destinations(&repository)?.len(),
+            ))
+        };
+        let url = "git@git.example.com:team/app.git";
+
+        put(&record, &stored);
+        assert_eq!(stops("less", "make check", url).unwrap(), (0, 0));
+        assert_eq!(stops("more", "make clean", "git@git.example.com:app.git").unwrap(), (2, 1));
+        put(&record, &stored.replace("\"format\": 1", "\"format\": 2"));
+        assert!(
+            format!("{:#}", stops("less", "make check", url).unwrap_err()).contains("newer format")
+        );
+    }
 }

@@ -227,6 +227,11 @@ fn a_commit_starts_no_hook_that_has_nothing_to_do(host: &Host) {
     )
     .ok()
     .says("mine ran");
+    let by_variable =
+        "GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.hooksPath GIT_CONFIG_VALUE_0=~/mine";
+    within(host, "dev", "/srv/projects/quick", &format!("{by_variable} commit a"))
+        .ok()
+        .says("mine ran");
 }
 
 fn an_overwritten_hook_is_drift_and_is_kept(host: &Host) {

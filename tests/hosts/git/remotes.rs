@@ -49,6 +49,7 @@ fn what_the_owner_sets_never_asks(host: &Host) {
     for (folder, set) in [
         ("app", "git clone -q --origin origin ../git/app"),
         ("deep/copy", "cd /; git clone -q file:///srv/git/app.git /srv/projects/deep/copy"),
+        ("mirror.git", "git clone -q --mirror /srv/git/app.git mirror.git"),
         ("new", "fresh new; git remote add origin /srv/git/app.git"),
         ("new", "git -C new remote rename origin up"),
         ("new", "git -C new config remote.up.pushurl /srv/git/fork.git"),
