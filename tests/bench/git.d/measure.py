@@ -68,20 +68,29 @@ for case, folder, command, target in [
 ]:
     added(case, lambda: run("dev", folder, GUARDED, *command), lambda: run("dev", folder, REAL, *command), target)
 
-for case, user, folder, git, target in [
-    ("hooks, small commit", "dev", "/home/dev/own", REAL, 10),
-    ("hooks, large repository", "dev", "/srv/projects/large", REAL, 10),
-    ("hooks and guard, outside a tree", "dev", "/home/dev/own", GUARDED, 12),
-    ("hooks and guard, owner in a tree", "dev", "/srv/projects/small", GUARDED, 15),
-    ("hooks and guard, agent in a tree", "agent", "/srv/projects/small", GUARDED, 15),
-    ("hooks and guard, agent with husky", "agent", "/srv/projects/husky", GUARDED, 15),
-    ("hooks and guard, owner with husky", "dev", "/srv/projects/husky", GUARDED, 15),
+for case, user, folder, git in [
+    ("hooks alone, small commit", "dev", "/home/dev/own", REAL),
+    ("commit outside a tree", "dev", "/home/dev/own", GUARDED),
+    ("commit, owner in a tree", "dev", "/srv/projects/small", GUARDED),
+    ("commit, agent in a tree", "agent", "/srv/projects/small", GUARDED),
+    ("commit, owner with husky", "dev", "/srv/projects/husky", GUARDED),
+    ("commit, agent with husky", "agent", "/srv/projects/husky", GUARDED),
+    ("commit, owner in a large repository", "dev", "/srv/projects/large", GUARDED),
+    ("commit, agent in a large repository", "agent", "/srv/projects/large", GUARDED),
 ]:
-    added(case, commit(user, folder, git), commit(user, folder, REAL, GIT_CONFIG_NOSYSTEM="1"), target, 31)
+    added(case, commit(user, folder, git), commit(user, folder, REAL, GIT_CONFIG_NOSYSTEM="1"), 10)
 
-for name, url in [("ssh", "git@localhost:team/ssh.git"), ("https", "https://localhost:8443/team/https.git")]:
+for case, name, url in [
+    ("SSH", "ssh", "git@localhost:team/ssh.git"),
+    ("HTTPS", "https", "https://localhost:8443/team/https.git"),
+    ("SSH, 50 ms away", "ssh", "ssh://git@localhost:9022/~/team/ssh.git"),
+    ("HTTPS, 50 ms away", "https", "https://localhost:9443/team/https.git"),
+]:
     folder = f"/srv/projects/{name}"
-    added(f"gate, push over {name.upper()}", push("agent", folder, url), push("dev", folder, url), 150, 11)
+    gated = push("agent", folder, url)
+    added(f"gate, {case}", lambda: (gated(), gated())[1], push("dev", folder, url), 150, 11)
+    # The owner's push between two of the agent's is what moves it.
+    added("  when upstream has moved", gated, push("dev", folder, url), 150, 11)
 
 size = sum(os.path.getsize(Path(top, name)) for top, _, names in os.walk("/data") for name in names)
 
