@@ -120,7 +120,8 @@ impl Tree {
                 rule.owner.name
             ));
         }
-        if (self.lacks_view() || !self.is_gated(rule)?) && facts.init != Init::Chroot {
+        if (self.lacks_view() || !self.wrong_gates(rule)?.is_empty()) && facts.init != Init::Chroot
+        {
             let view = self.agent_path().display();
             preview.work.push(format!(
                 "mount it for agents at {view}, where no other account can reach it"

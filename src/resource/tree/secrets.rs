@@ -5,9 +5,11 @@ use rustix::fs::{AtFlags, fstat, statat};
 use super::entry::{Entry, Folder};
 use super::permissions::{Permissions, Shape};
 use super::rule::Rule;
+use super::trail::Trail;
 use crate::host::acl::READ;
 
-const NAMES: [&str; 18] = [
+const NAMES: [&str; 16] = [
+    ".dev.vars",
     ".env",
     ".envrc.local",
     ".git-credentials",
@@ -19,26 +21,35 @@ const NAMES: [&str; 18] = [
     "auth.json",
     "credentials",
     "credentials.json",
-    "id_dsa",
-    "id_ecdsa",
-    "id_ed25519",
-    "id_rsa",
     "secrets.json",
     "secrets.yaml",
     "secrets.yml",
+    "wp-config.php",
 ];
-const EXTENSIONS: [&str; 9] =
-    ["env", "jks", "kdbx", "key", "p12", "pem", "pfx", "tfstate", "tfvars"];
+const EXTENSIONS: [&str; 11] =
+    ["env", "jks", "kdbx", "key", "keystore", "p12", "pem", "pfx", "ppk", "tfstate", "tfvars"];
 /// Endings of `.env.*` files that are meant to be committed.
 const TEMPLATES: [&str; 5] = ["defaults", "dist", "example", "sample", "template"];
+const SSH_KEYS: [&str; 4] = ["id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
+/// What these hold is published. Their test keys and certificates would crowd out the real thing.
+const DEPENDENCIES: [&str; 3] = ["node_modules", "site-packages", "vendor"];
 
-pub fn looks_secret(name: &[u8]) -> bool {
-    let among = |list: &[&str], text: &[u8]| list.iter().any(|it| it.as_bytes() == text);
+fn among(list: &[&str], text: &[u8]) -> bool {
+    list.iter().any(|it| it.as_bytes() == text)
+}
+
+pub fn looks_secret(file: &Trail) -> bool {
+    has_secret_name(file.name().to_bytes())
+        && !file.upwards().any(|it| among(&DEPENDENCIES, it.name().to_bytes()))
+}
+
+fn has_secret_name(name: &[u8]) -> bool {
     let extension =
         name.iter().rposition(|&byte| byte == b'.').map_or(&[][..], |dot| &name[dot + 1..]);
     among(&NAMES, name)
         || among(&EXTENSIONS, extension)
         || name.starts_with(b".env.") && !among(&TEMPLATES, extension)
+        || extension.is_empty() && SSH_KEYS.iter().any(|it| name.starts_with(it.as_bytes()))
 }
 
 /// Whether an open entry is a private key as the owner's ssh-keygen leaves one in a tree.
@@ -69,14 +80,22 @@ pub fn is_new_key(entry: &Entry, found: &Permissions, folder: &Folder, rule: &Ru
 mod tests {
     use super::*;
 
+    fn trail(path: &str) -> Trail {
+        let names = path.split('/').map(|name| std::ffi::CString::new(name).unwrap());
+        names.fold(Trail::top(), |trail, name| trail.join(&name))
+    }
+
     #[test]
     fn keys_and_env_files_look_secret_and_their_public_twins_do_not() {
-        for name in [".env", ".env.production", "prod.env", "id_ed25519", "server.key", "auth.json"]
+        for name in
+            [".env", ".env.production", "prod.env", "id_rsa_work", "server.key", "auth.json"]
         {
-            assert!(looks_secret(name.as_bytes()), "{name}");
+            assert!(looks_secret(&trail(name)), "{name}");
         }
-        for name in [".env.example", "id_ed25519.pub", "key", "env.js", "monkey"] {
-            assert!(!looks_secret(name.as_bytes()), "{name}");
+        for name in
+            [".env.example", "id_ed25519.pub", "key", "env.js", "monkey", "node_modules/p/test.pem"]
+        {
+            assert!(!looks_secret(&trail(name)), "{name}");
         }
     }
 }

@@ -96,7 +96,7 @@ impl<'a> Sharing<'a> {
             }
         } else if entry.shape() == Shape::File {
             let is_readable = verdict.wanted.is_ok() || verdict.found.access.other & READ != 0;
-            if is_readable && looks_secret(entry.trail.name().to_bytes()) {
+            if is_readable && looks_secret(&entry.trail) {
                 local.tally.secrets.add(&entry.trail);
             }
         }

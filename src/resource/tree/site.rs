@@ -83,10 +83,17 @@ impl Tree {
         self.view.as_deref()?.parent()
     }
 
-    pub(super) fn is_gated(&self, rule: &Rule) -> Result<bool> {
-        let Some(gate) = self.gate() else { return Ok(true) };
-        let Some(gate) = if_found(files::open_dir(gate))? else { return Ok(false) };
-        Ok(Acl::get(gate, Which::Access)? == Some(gate_acl(rule)))
+    /// The gates on the way to the view that do not name whom they should. One further up may be
+    /// left from a tree that is no longer shared.
+    pub(super) fn wrong_gates(&self, rule: &Rule) -> Result<Vec<&Path>> {
+        let Some(own) = self.gate() else { return Ok(Vec::new()) };
+        let (ours, mut wrong) = (self.folders_to_own()?, Vec::new());
+        for gate in own.ancestors().filter(|it| *it == own || ours.contains(*it)) {
+            let acl = if_found(files::open_dir(gate))?.map(|it| Acl::get(it, Which::Access));
+            let acl = acl.transpose()?.flatten();
+            wrong.extend(acl.map_or(gate == own, |acl| acl != gate_acl(rule)).then_some(gate));
+        }
+        Ok(wrong)
     }
 
     pub(super) fn make_folder(&self, path: &Path, rule: &Rule) -> Result<()> {
@@ -122,7 +129,7 @@ impl Tree {
     }
 
     pub fn mount_view(&self, top: &Folder, rule: &Rule) -> Result<()> {
-        if let Some(gate) = self.gate() {
+        for gate in self.wrong_gates(rule)? {
             gate_acl(rule).set(files::open_dir(gate)?, Which::Access)?;
         }
         let (Some(view), true) = (&self.view, self.lacks_view()) else { return Ok(()) };

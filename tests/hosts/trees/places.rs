@@ -110,8 +110,13 @@ fn the_default_tree_needs_no_acl_package_and_root_can_own_it() {
 }
 
 #[test]
-fn a_tree_that_is_gone_does_not_keep_heal_from_the_others() {
+fn trees_do_not_get_in_each_others_way() {
     let host = Host::with_tree("full", "true");
+    host.apply(&with_tree_at("~/near: {}, ~/further/in")).ok();
+    let with_qa = with_tree_at("~/further/in").replace("agents: {", "agents: { qa: {},");
+    host.apply(&with_qa).ok();
+    host.user("qa", "ls /srv/home/dev/further/in").ok();
+
     host.apply(&with_tree_at("/data/gone: {}, /data/work")).ok();
     host.stop_healer();
     host.in_tree("dev", "sudo rmdir /data/gone; install -m 644 /dev/null file").ok();
