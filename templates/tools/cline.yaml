@@ -7,9 +7,10 @@ files:
     #!/bin/sh
     export CLINE_DIR={{ dir }}/cline CLINE_DATA_DIR="$HOME/.cline/data"
     export CLINE_PROVIDER_SETTINGS_PATH="$CLINE_DATA_DIR/providers-copy.json"
-    # Cline rewrites this file, so each start gets a fresh copy of root's.
-    mkdir -p "$CLINE_DATA_DIR" && cp {{ dir }}/cline/providers.json "$CLINE_DATA_DIR/$$" &&
-      mv "$CLINE_DATA_DIR/$$" "$CLINE_PROVIDER_SETTINGS_PATH" || exit
+    # Cline rewrites these files, so each start gets fresh copies of root's.
+    copy() { cp {{ dir }}/cline/"$1" "$2.$$" && mv "$2.$$" "$2"; }
+    mkdir -p "$CLINE_DATA_DIR/cache" && copy providers.json "$CLINE_PROVIDER_SETTINGS_PATH" &&
+      copy feature-flags.json "$CLINE_DATA_DIR/cache/feature-flags.json" || exit
     export NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt
     export CLINE_GLOBAL_SETTINGS_PATH={{ dir }}/cline/settings.json
     export CLINE_TELEMETRY_DISABLED=1 CLINE_NO_AUTO_UPDATE=1 CLINE_SESSION_BACKEND_MODE=local
@@ -22,6 +23,10 @@ files:
         "baseUrl": {{ url | json }}, "apiKey": {{ key | json }}}}}}
   cline/settings.json: |
     {"telemetryOptOut": true, "autoUpdateEnabled": false}
+  # Cline asks its makers for feature flags unless its copy is fresh, and this one is dated 2200. Its
+  # only switches for that, IS_TEST and E2E_TEST, would reach the project's own tests too.
+  cline/feature-flags.json: |
+    {"version": 2, "updatedAt": 7258118400000, "userId": null}
   # To cancel the call would end the whole task, so it is emptied instead.
   cline/hooks/PreToolUse: |
     {% if soft_deny %}

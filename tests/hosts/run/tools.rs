@@ -41,9 +41,7 @@ fn the_four_tools_work_under_their_rules() {
             .says("The rules reach the model");
         the_owners_own_use_is_unaffected(&host, tool);
     }
-    in_app(&host, "provision run --agent codex .. 'add tests'")
-        .exits(1)
-        .says("name the one to work in");
+    host.provision("denied").ok().says("Nothing was refused");
     host.assert_converged();
     host.provision("audit --json").says("tool:codex").never_says("can change its tool");
     audit_sees_a_tool_that_the_agent_could_change(&host);
@@ -66,7 +64,7 @@ fn run_task(host: &Host, tool: &str, task: &str) -> String {
     let ran =
         in_app(host, &format!("provision run --agent {tool} --timeout 2m . {}", quoted(task))).ok();
     assert!(ran.stdout.contains("RULESLOADED All done."), "{ran}");
-    ran.never_says("EACCES").never_says("trust store");
+    ran.never_says("EACCES").never_says("trust store").says("refused nothing");
     host.root(&format!("cat {REQUESTS}")).text()
 }
 
