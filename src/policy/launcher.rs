@@ -8,7 +8,7 @@ use super::template::fill;
 use super::{Agent, Context, Desired};
 use crate::host::files::Perms;
 use crate::host::text::{shell_word, unit_word};
-use crate::profile::Problem;
+use crate::profile::{Limits, Problem};
 use crate::resource::Unit;
 use crate::resource::line::{Line, Presence};
 use crate::run::commands::WRAPPERS;
@@ -30,14 +30,22 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
     let supervisor = fill!("run/supervisor.service", owner: cx.owner.uid, binary: binary)?;
     serve(out, "run", Path::new(SUPERVISOR_SOCKET), None, supervisor, why)?;
     for agent in &cx.agents {
+        let Limits { memory, tasks, .. } = &agent.settings.limits;
+        let limits = fill!("run/limits.conf", memory: memory, tasks: tasks)?;
+        let slice = (agent.settings.docker && !limits.is_empty())
+            .then(|| format!("user-{}.slice", agent.uid));
+        if let Some(slice) = &slice {
+            let why = "Docker starts containers outside a run, so the agent as a whole has the limits too.";
+            out.unit_file(&format!("{slice}.d/provision.conf"), format!("[Slice]\n{limits}"), why);
+        }
         let service = fill!(
             "run/work.service",
             agent: agent.name,
             uid: agent.uid,
             env: agent.env_file(),
             binary: binary,
-            memory: agent.settings.limits.memory,
-            tasks: agent.settings.limits.tasks,
+            limits: limits,
+            slice: slice,
             wsl: cx.facts.wsl.is_some(),
         )?;
         let name = format!("work-{}", agent.name);
