@@ -1,5 +1,6 @@
 //! Who may start which run, and where.
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -69,10 +70,7 @@ pub fn admit(mut start: Start, caller: Caller, profile: &Profile) -> Result<Admi
         }
     }
     let place = start.work.dir_mut().map(|dir| locate(dir, &agent, profile)).transpose()?;
-
-    if let (Work::Task { .. }, Some(place)) = (&start.work, &place) {
-        check_holds_no_repository(place)?;
-    }
+    place.as_ref().map(check_holds_no_repository).transpose()?;
 
     // Held until this run is marked live, so two cannot both find a tree free.
     let turn = File::open(RUNS)?;
@@ -145,7 +143,7 @@ fn locate(dir: &mut PathBuf, agent: &Name, profile: &Profile) -> Result<Place> {
     };
     ensure!(real.is_dir(), "{} is not a folder", dir.display());
     let mut folders = real.ancestors().take_while(|folder| folder.starts_with(&root));
-    let repository = folders.find(|folder| folder.join(".git").exists()).map(Path::to_owned);
+    let repository = folders.find(|folder| is_repository(folder)).map(Path::to_owned);
     dir.clone_from(&real);
     Ok(Place {
         is_repository: repository.is_some(),
@@ -154,20 +152,30 @@ fn locate(dir: &mut PathBuf, agent: &Name, profile: &Profile) -> Result<Place> {
     })
 }
 
-/// A tool that was started above repositories would work in them on main, with no safety net.
+/// A run that was started above repositories would work in them on main, with no safety net.
 fn check_holds_no_repository(place: &Place) -> Result<()> {
-    if place.writes && !place.is_repository {
-        let mut inside =
-            fs::read_dir(&place.top).into_iter().flatten().flatten().map(|it| it.path());
-        if let Some(repository) = inside.find(|folder| folder.join(".git").exists()) {
-            bail!(
-                "{} is not a repository, but holds some\nname the one to work in, such as {}",
+    if !place.writes || place.is_repository {
+        return Ok(());
+    }
+    let mut folders = VecDeque::from([place.top.clone()]);
+    while let Some(folder) = folders.pop_front() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let Ok(kind) = entry.file_type() else { continue };
+            ensure!(
+                kind.is_file() || !is_repository(&entry.path()),
+                "{} is not a repository, but holds some, and work there would have no topic branch\n\
+                 name the one to work in, such as {}",
                 place.top.display(),
-                repository.display()
+                entry.path().display()
             );
+            folders.extend(kind.is_dir().then(|| entry.path()));
         }
     }
     Ok(())
+}
+
+fn is_repository(folder: &Path) -> bool {
+    folder.join(".git").exists()
 }
 
 /// A repository inside another is a working tree of its own, but a plain folder is all below it.
