@@ -74,6 +74,11 @@ impl Log {
         }
     }
 
+    /// As with a write, a failure is let go.
+    pub fn sync(&self) {
+        let _ = self.file.sync_all();
+    }
+
     fn flush(&mut self) {
         for stream in [Stream::Out, Stream::Err] {
             let line = std::mem::take(&mut self.streams[stream as usize].1);

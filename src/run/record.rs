@@ -2,18 +2,24 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
+use std::iter::once;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use jiff::{Timestamp, ZonedDateTime};
+use nix::unistd::{getgid, getuid};
 use serde::{Deserialize, Serialize};
 
 use super::messages::{Leftovers, Work};
 use super::worktree::Topic;
+use crate::host::files::{self, Perms};
 use crate::profile::Name;
 
 pub const RUNS: &str = "/var/log/provision-runs";
 const FORMAT: u32 = 1;
+const RECORD: &str = "run.json";
+/// The record as it was at a handoff. Only the supervisor writes the other.
+const HANDED_OFF: &str = "handoff.json";
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Record {
@@ -85,22 +91,14 @@ impl Ending {
 }
 
 impl Record {
-    /// Makes the folder of a run that starts now.
+    /// Makes the folder of a run that starts now. The caller holds the lock on [`RUNS`].
     pub fn create(agent: Name, work: Work, deadline: Timestamp) -> Result<Self> {
         let now = ZonedDateTime::now();
         let second = now.strftime("%Y%m%d-%H%M%S").to_string();
-        let mut id = second.clone();
-        for twin in 2.. {
-            match fs::create_dir(Path::new(RUNS).join(&id)) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                    id = format!("{second}-{twin}");
-                }
-                made => {
-                    made.with_context(|| format!("cannot record a run in {RUNS}"))?;
-                    break;
-                }
-            }
-        }
+        let mut names = once(second.clone()).chain((2..).map(|twin| format!("{second}-{twin}")));
+        let id = names.find(|id| !Path::new(RUNS).join(id).exists()).expect("names never run out");
+        files::make_private_dirs(&Path::new(RUNS).join(&id))
+            .with_context(|| format!("cannot record a run in {RUNS}"))?;
         Ok(Self {
             format: FORMAT,
             id,
@@ -120,33 +118,44 @@ impl Record {
     }
 
     pub fn load(id: &str) -> Result<Self> {
-        let path = Path::new(RUNS).join(id).join("run.json");
-        let json = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        let record: Self = serde_json::from_slice(&json)
-            .with_context(|| format!("{} is damaged", path.display()))?;
-        ensure!(record.format == FORMAT, "{} is from another release", path.display());
+        // Asked first, since a supervisor saves the ending just before it goes.
+        let is_over = !is_live(id);
+        let mut record = Self::read(&Path::new(RUNS).join(id).join(RECORD))?;
+        if is_over && record.ending.is_none() {
+            record.ending = record.handed_off();
+        }
         Ok(record)
     }
 
+    pub fn read(path: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+
+        let json = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let damaged = || format!("{} is damaged", path.display());
+        let Header { format } = serde_json::from_slice(&json).with_context(damaged)?;
+        ensure!(format == FORMAT, "{} is from a later release; upgrade to read it", path.display());
+        serde_json::from_slice(&json).with_context(damaged)
+    }
+
     pub fn save(&self) -> Result<()> {
-        self.store("run.json", self)
+        self.save_as(RECORD)
     }
 
     /// Left by the process that took the handoff, for the supervisor of this run.
-    pub fn leave_handoff(&self, handoff: &Handoff) -> Result<()> {
-        self.store("handoff", handoff)
+    pub fn leave_handoff(&self, handoff: Handoff) -> Result<()> {
+        Self { ending: Some(Ending::Blocked(handoff)), ..self.clone() }.save_as(HANDED_OFF)
     }
 
-    pub fn take_handoff(&self) -> Option<Handoff> {
-        let json = fs::read(self.file("handoff")).ok()?;
-        fs::remove_file(self.file("handoff")).ok()?;
-        serde_json::from_slice(&json).ok()
+    pub fn handed_off(&self) -> Option<Ending> {
+        Self::read(&self.file(HANDED_OFF)).ok()?.ending
     }
 
-    fn store(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        let draft = self.file(&format!("{name}.{}", std::process::id()));
-        fs::write(&draft, serde_json::to_vec_pretty(value)?)
-            .and_then(|()| fs::rename(&draft, self.file(name)))
+    fn save_as(&self, name: &str) -> Result<()> {
+        let perms = Perms { uid: getuid().as_raw(), gid: getgid().as_raw(), mode: 0o600 };
+        files::replace(&self.file(name), &serde_json::to_vec_pretty(self)?, perms)
             .with_context(|| format!("cannot write {}", self.file(name).display()))
     }
 

@@ -28,6 +28,10 @@ impl Audience {
         self.log.lock().unwrap().note(text);
     }
 
+    pub fn sync_log(&self) {
+        self.log.lock().unwrap().sync();
+    }
+
     /// A caller that has gone is not an error here: its hanging up is what stops the run.
     pub fn tell(&self, reply: &Reply) {
         if let Some(caller) = &*self.caller.lock().unwrap() {

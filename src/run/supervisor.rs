@@ -40,7 +40,7 @@ fn serve(socket: &UnixStream) -> Result<()> {
     match (wire::receive(socket)?, caller) {
         (Request::Start(start), caller) => run(start, caller, socket, &profile),
         (Request::Handoff(handoff), Caller::Agent(_, Some(run))) => {
-            run.leave_handoff(&handoff)?;
+            run.leave_handoff(handoff)?;
             let summary = "Handed off to the owner. This run ends now.".to_owned();
             let _ = wire::send(socket, &Reply::Ended { status: 0, summary });
             run.stop()
@@ -213,8 +213,8 @@ impl Supervised {
 
     fn conclude(mut self, ending: Ending, profile: &Profile) -> Result<()> {
         let now = Timestamp::now();
-        let ending = match (self.record.take_handoff(), ending) {
-            (Some(handoff), _) => Ending::Blocked(handoff),
+        let ending = match (self.record.handed_off(), ending) {
+            (Some(blocked), _) => blocked,
             // A parent with the same deadline may have stopped this run a moment before it saw it.
             (_, Ending::Stopped) if now >= self.record.deadline => Ending::TimedOut,
             (_, ending) => ending,
@@ -231,6 +231,7 @@ impl Supervised {
         let summary = summary::full(&self.record, profile, &troubles);
         self.audience.note(&summary);
         self.audience.tell(&Reply::Ended { status, summary });
+        self.audience.sync_log();
         Ok(())
     }
 }
