@@ -1,13 +1,11 @@
 //! Whether each agent can start its tool, and cannot change it. Its config is a matter of drift.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-
 use anyhow::Result;
 use rustix::fs::Access;
 
 use super::Check;
-use crate::host::files::{may, real_path};
+use crate::host::files::may;
+use crate::host::view::changeable;
 use crate::policy::{Agent, Context, tools};
 use crate::profile::Tool;
 
@@ -16,26 +14,18 @@ pub fn checks(cx: &Context) -> Vec<Check> {
     let checked = with_tools.filter_map(|agent| {
         let id = format!("tool:{}", agent.name);
         let unknown = |error| Check::unknown(&id, format!("{error:#}"), "run: provision apply");
-        Some(check(&id, agent, agent.settings.tool?).unwrap_or_else(unknown))
+        Some(check(cx, &id, agent, agent.settings.tool?).unwrap_or_else(unknown))
     });
     checked.collect()
 }
 
-fn check(id: &str, agent: &Agent, tool: Tool) -> Result<Check> {
+fn check(cx: &Context, id: &str, agent: &Agent, tool: Tool) -> Result<Check> {
     let program = tools::program(tool)?;
-    let real = real_path(&program);
-    let uids = agent.uids();
-    let controls = |path: &&Path| {
-        may(path, Access::WRITE_OK)
-            || path.metadata().is_ok_and(|it| uids.iter().any(|ids| ids.contains(it.uid())))
-    };
-    let (runs, controlled) = agent.acting(|| {
-        let controlled = program.ancestors().chain(real.ancestors()).find(controls);
-        (may(&program, Access::EXEC_OK), controlled.map(PathBuf::from))
-    })?;
+    let controlled = changeable([&*program], agent, &agent.uids(), &cx.owner.home)?.pop();
+    let runs = agent.acting(|| may(&program, Access::EXEC_OK))?;
     let (name, program) = (&agent.name, program.display());
     Ok(match controlled {
-        Some(path) => Check::fail(
+        Some((_, path)) => Check::fail(
             id,
             format!("{name} can change its tool, through {}", path.display()),
             "make that path root's, and writable by root alone",

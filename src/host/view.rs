@@ -1,12 +1,23 @@
-//! Where agents see a tree.
+//! Where agents see a tree, and which paths they can change.
 //!
 //! Homes are closed to agents, and an ACL that let them pass through one would expose every file
 //! in it whose name they can guess. So a tree inside a home is also mounted under /srv:
 //! /home/dev/projects appears as /srv/home/dev/projects. Both paths are the same folder.
 
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::Result;
+use rustix::fs::Access;
+
+use super::accounts::{Account, IdRange};
+use super::files::{may, real_path};
 
 const VIEWS: &str = "/srv";
+/// As many as the kernel follows in one path.
+const MOST_LINKS: u32 = 40;
 
 /// The path by which an agent reaches `path`, which is a tree or lies in one.
 pub fn agent_path(path: &Path, owner_home: &Path) -> PathBuf {
@@ -15,6 +26,92 @@ pub fn agent_path(path: &Path, owner_home: &Path) -> PathBuf {
     match path.strip_prefix("/") {
         Ok(relative) if in_a_home => Path::new(VIEWS).join(relative),
         _ => path.to_owned(),
+    }
+}
+
+/// Each of `paths` that `agent` can change, replace or create, with the entry that lets it. `uids`
+/// are all that its files can have. The caller is root, who can follow a link in a closed home.
+pub fn changeable<'a>(
+    paths: impl IntoIterator<Item = &'a Path>,
+    agent: &Account,
+    uids: &[IdRange],
+    owner_home: &Path,
+) -> Result<Vec<(&'a Path, PathBuf)>> {
+    let mut search = Search { uids, seen: HashMap::new(), suspects: Vec::new(), links: 0 };
+    let mut suspects = Vec::new();
+    for path in paths {
+        search.links = 0;
+        if let Some(goal) = search.follow(PathBuf::new(), &std::path::absolute(path)?) {
+            search.suspect(&goal, false);
+        }
+        suspects.extend(search.suspects.drain(..).map(|suspect| (path, suspect)));
+    }
+    let owner_home = real_path(owner_home);
+    let mut found = agent.acting(|| {
+        let confirmed = suspects.into_iter().filter(|(_, (entry, needs))| {
+            may(entry, *needs) || may(&agent_path(entry, &owner_home), *needs)
+        });
+        confirmed.map(|(path, (entry, _))| (path, entry)).collect::<Vec<_>>()
+    })?;
+    found.dedup_by_key(|(path, _)| *path);
+    Ok(found)
+}
+
+/// Resolves paths as the kernel does, and notes each entry on the way that may be an agent's to
+/// change, with the access that would prove it.
+struct Search<'a> {
+    uids: &'a [IdRange],
+    seen: HashMap<PathBuf, Option<Metadata>>,
+    suspects: Vec<(PathBuf, Access)>,
+    links: u32,
+}
+
+impl Search<'_> {
+    /// Returns where `path` leads from the folder `at`, if that exists. Of a folder that is only
+    /// passed through, what counts is whether the next name in it can be taken.
+    fn follow(&mut self, mut at: PathBuf, path: &Path) -> Option<PathBuf> {
+        for part in path.components() {
+            match part {
+                Component::Normal(name) => at = self.enter(at.join(name), at)?,
+                Component::ParentDir => _ = at.pop(),
+                Component::CurDir => {}
+                _ => at = "/".into(),
+            }
+        }
+        Some(at)
+    }
+
+    fn enter(&mut self, entry: PathBuf, folder: PathBuf) -> Option<PathBuf> {
+        let status = self.status(&entry);
+        self.suspect(&folder, status.as_ref().is_some_and(|it| !self.is_theirs(it)));
+        if !status?.is_symlink() {
+            return Some(entry);
+        }
+        self.links += 1;
+        let target = entry.read_link().ok().filter(|_| self.links <= MOST_LINKS)?;
+        // A pipe or a deleted file, as in `-p <(...)`, has no name that anyone could take.
+        let is_nameless = folder.starts_with("/proc") && !folder.join(&target).exists();
+        if is_nameless { None } else { self.follow(folder, &target) }
+    }
+
+    /// In a sticky folder such as /tmp, a name that someone else holds cannot be taken.
+    fn suspect(&mut self, entry: &Path, name_is_held: bool) {
+        let Some(status) = self.status(entry) else { return };
+        let is_guarded = name_is_held && status.mode() & 0o1000 != 0;
+        if self.is_theirs(&status) {
+            self.suspects.push((entry.into(), Access::EXISTS));
+        } else if status.mode() & 0o022 != 0 && !is_guarded {
+            // An ACL's mask stands in the group's bits, so this passes over no ACL.
+            self.suspects.push((entry.into(), Access::WRITE_OK));
+        }
+    }
+
+    fn is_theirs(&self, status: &Metadata) -> bool {
+        self.uids.iter().any(|ids| ids.contains(status.uid()))
+    }
+
+    fn status(&mut self, entry: &Path) -> Option<Metadata> {
+        self.seen.entry(entry.into()).or_insert_with(|| entry.symlink_metadata().ok()).clone()
     }
 }
 

@@ -6,11 +6,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use rustix::fs::Access;
 
 use super::{Agent, Context};
 use crate::host::accounts::Account;
-use crate::host::files::{may, only_root_controls, real_path};
+use crate::host::files::{only_root_controls, real_path};
+use crate::host::view::changeable;
 use crate::profile::{self, CONFIG_DIR, Problem, TreePath};
 
 /// Nothing in these may be shared.
@@ -57,7 +57,7 @@ pub fn is_system(path: &Path) -> bool {
 
 pub(super) fn settle(cx: &mut Context) -> Result<()> {
     if let Some(path) = &cx.source.path
-        && let Some(objection) = writable_by_agent(path, &cx.agents)?
+        && let Some(objection) = writable_by_agent(path, &cx.agents, &cx.owner)?
     {
         bail!("the profile {objection}");
     }
@@ -168,7 +168,7 @@ fn settle_named_files(cx: &mut Context) -> Result<()> {
                 source.display()
             ))
         })?;
-        if let Some(objection) = writable_by_agent(&source, &cx.agents)? {
+        if let Some(objection) = writable_by_agent(&source, &cx.agents, &cx.owner)? {
             return Err(problem(objection).into());
         }
         if is_key && trees.iter().any(|tree| real_path(&source).starts_with(tree)) {
@@ -201,26 +201,15 @@ fn read_named(path: &Path) -> Result<String> {
     Ok(text)
 }
 
-/// Whether an agent can write a file or replace it, by its own path or the one that it leads to.
-fn writable_by_agent(file: &Path, agents: &[Agent]) -> Result<Option<String>> {
-    let real = real_path(file);
+/// Whether an agent can write a file or replace it.
+fn writable_by_agent(file: &Path, agents: &[Agent], owner: &Account) -> Result<Option<String>> {
     for agent in agents.iter().filter(|agent| agent.exists) {
-        let uids = agent.uids();
-        let controls = |path: &&Path| {
-            // A pipe, as in `-p <(...)`, has no name that anyone could write to.
-            let Ok(found) = path.symlink_metadata() else { return false };
-            let sticky = found.is_dir() && found.mode() & 0o1000 != 0;
-            let writes = !found.is_symlink() && !sticky && may(path, Access::WRITE_OK);
-            writes || uids.iter().any(|it| it.contains(found.uid()))
-        };
-        if let Some(path) =
-            agent.acting(|| file.ancestors().chain(real.ancestors()).find(controls))?
-        {
+        if let Some((_, through)) = changeable([file], agent, &agent.uids(), &owner.home)?.pop() {
             return Ok(Some(format!(
                 "{} is not safe to use: the agent {} can write {}\ncheck its text, then move it to where only you can write",
                 file.display(),
                 agent.name,
-                path.display()
+                through.display()
             )));
         }
     }

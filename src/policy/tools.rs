@@ -58,7 +58,7 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
     let tools: BTreeSet<_> = cx.agents.iter().filter_map(|agent| agent.settings.tool).collect();
     for &tool in &tools {
         let (name, recipe) = recipe(tool)?;
-        install(name, &recipe, out);
+        install(cx, name, &recipe, out);
     }
     for agent in &cx.agents {
         let mut files = BTreeMap::new();
@@ -105,7 +105,7 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
     Ok(())
 }
 
-fn install(name: &str, recipe: &Recipe, out: &mut Desired) {
+fn install(cx: &Context, name: &str, recipe: &Recipe, out: &mut Desired) {
     let npm = Npm { package: recipe.package.clone(), program: name.into() };
     let path = npm.path();
     if !npm.is_installed() {
@@ -121,10 +121,7 @@ fn install(name: &str, recipe: &Recipe, out: &mut Desired) {
         let why =
             "System-wide, so that no agent can change it. npm runs its install script as root.";
         out.want(npm, path, why);
-    } else if ["/home", "/root"]
-        .iter()
-        .any(|home| real_path(&path).starts_with(real_path(Path::new(home))))
-    {
+    } else if cx.homes().any(|person| real_path(&path).starts_with(real_path(&person.home))) {
         out.obstacles.push(format!(
             "{} leads into a home, which agents cannot enter\nremove that link; apply will install {name}",
             path.display()

@@ -12,7 +12,7 @@ use super::{named, search_path, walk, words};
 use crate::audit::Check;
 use crate::host::command::{self, Run, command};
 use crate::host::files::may;
-use crate::host::wsl;
+use crate::host::{view, wsl};
 use crate::policy::{Agent, Context};
 
 /// Daemons that do as they are told, as root.
@@ -76,12 +76,10 @@ impl Ways {
         let is_theirs = |path: &Path| {
             path.metadata().is_ok_and(|it| agent.uids().iter().any(|ids| ids.contains(it.uid())))
         };
-        let (control, sockets, on_path, obeyed) = agent.acting(|| {
+        let (control, sockets) = agent.acting(|| {
             let sockets =
                 self.sockets.iter().filter(|it| may(it, Access::WRITE_OK) && !is_theirs(it));
-            let (on_path, obeyed) =
-                (changeable(&self.on_path, agent), changeable(&self.obeyed, agent));
-            (may(&agent.home, Access::WRITE_OK), sockets.cloned().collect(), on_path, obeyed)
+            (may(&agent.home, Access::WRITE_OK), sockets.cloned().collect())
         })?;
         ensure!(control, "{name} cannot write even its own home, {}", agent.home.display());
 
@@ -102,11 +100,16 @@ impl Ways {
             judge("sockets", sockets, "command a container or VM daemon", shut),
             judge(
                 "path",
-                on_path,
+                changeable(&self.on_path, cx, agent)?,
                 "plant a program on root's or the owner's PATH",
                 &format!("take it off PATH, or {close}"),
             ),
-            judge("system", obeyed, "change what cron, systemd or root obeys", close),
+            judge(
+                "system",
+                changeable(&self.obeyed, cx, agent)?,
+                "change what cron, systemd or root obeys",
+                close,
+            ),
         ])
     }
 }
@@ -167,27 +170,10 @@ fn with_contents(places: impl Iterator<Item = PathBuf>, depth: usize) -> BTreeSe
     all
 }
 
-/// Those of `places` that this thread could change, or replace through a folder above them. One
-/// that lies inside another is left out.
-fn changeable(places: &BTreeSet<PathBuf>, agent: &Agent) -> Vec<PathBuf> {
-    let uids = agent.uids();
-    let controls = |path: &Path, inner: Option<&Path>| {
-        let Ok(status) = path.metadata() else { return false };
-        // In a sticky folder such as /tmp, only a name that is free can be taken.
-        let guarded = status.mode() & 0o1000 != 0 && inner.is_some_and(Path::exists);
-        uids.iter().any(|ids| ids.contains(status.uid()))
-            || status.mode() & 0o022 != 0 && may(path, Access::WRITE_OK) && !guarded
-    };
-    let mut found: Vec<PathBuf> = Vec::new();
-    for place in places {
-        // A folder that is itself one of the places has had its turn.
-        let above = place.ancestors().skip(1).zip(place.ancestors());
-        let mut above = above.take_while(|(folder, _)| !places.contains(*folder));
-        if found.last().is_none_or(|outer| !place.starts_with(outer))
-            && (controls(place, None) || above.any(|(folder, inner)| controls(folder, Some(inner))))
-        {
-            found.push(place.clone());
-        }
-    }
-    found
+/// Those of `places` that `agent` can change or replace. One that lies inside another is left out.
+fn changeable(places: &BTreeSet<PathBuf>, cx: &Context, agent: &Agent) -> Result<Vec<PathBuf>> {
+    let places = places.iter().map(PathBuf::as_path);
+    let mut found = view::changeable(places, agent, &agent.uids(), &cx.owner.home)?;
+    found.dedup_by(|(inner, _), (outer, _)| inner.starts_with(outer));
+    Ok(found.into_iter().map(|(place, _)| place.into()).collect())
 }
