@@ -8,6 +8,11 @@ files:
     #!/bin/sh
     OPENCODE_CONFIG_CONTENT=$(cat {{ dir }}/opencode.json) || exit
     export OPENCODE_CONFIG_CONTENT OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_DISABLE_LSP_DOWNLOAD=1
+    # It fetches its plugin kit from npm at each start, unless a lock file says that it has it.
+    kit="${XDG_CONFIG_HOME:-$HOME/.config}/opencode"
+    mkdir -p "$kit/node_modules" || exit
+    [ -s "$kit/package-lock.json" ] ||
+      echo '{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}' >"$kit/package-lock.json"
     {% if delegate_wait %}
     export OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS={{ delegate_wait }}
     {% endif %}
