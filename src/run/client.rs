@@ -34,7 +34,7 @@ pub fn run(start: Start) -> Result<u8> {
             Stream::Err => io::stderr().write_all(bytes),
         }
     })?;
-    eprintln!("\n{summary}");
+    tell(&format!("\n{summary}"));
     Ok(status)
 }
 
@@ -103,17 +103,27 @@ fn ask(
         match reply {
             Reply::Refused(why) => bail!("{}", plain_lines(&why)),
             Reply::Started { id, banner } => {
-                eprintln!("{banner}");
+                tell(&banner);
                 if matches!(request, Request::Start(Start { detach: true, .. })) {
                     println!("{id}");
                     return Ok((0, format!("To watch it, run: provision runs follow {id}")));
                 }
-                eprintln!();
+                tell("");
             }
-            Reply::Output { stream, base64 } => show(stream, &BASE64_STANDARD.decode(base64)?)?,
+            Reply::Output { stream, base64 } => {
+                // Output that nobody takes, as after `| head`, stops the run as Ctrl-C does.
+                if show(stream, &BASE64_STANDARD.decode(base64)?).is_err() {
+                    let _ = socket.shutdown(Shutdown::Write);
+                }
+            }
             Reply::Ended { status, summary } => return Ok((status, summary)),
         }
     }
+}
+
+/// Unlike `eprintln!`, it does not panic once the terminal or the pipe has gone.
+fn tell(text: &str) {
+    let _ = writeln!(io::stderr(), "{text}");
 }
 
 #[cfg(test)]
