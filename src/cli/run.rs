@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 
 use super::{FOUND_SOMETHING, show, show_json};
@@ -12,7 +12,7 @@ use crate::profile::{Name, TimeLimit, UnitName};
 use crate::run::messages::{Start, Work};
 use crate::run::record::Handoff;
 use crate::run::{
-    browser, client, commands, history, keeper, restart, soft_deny, supervisor, worker,
+    browser, client, commands, history, keeper, restart, soft_deny, supervisor, worker, worktree,
 };
 
 #[derive(Subcommand)]
@@ -63,6 +63,8 @@ pub enum Command {
     RunWork { agent: String },
     #[command(hide = true)]
     RunWrapUp { agent: String },
+    #[command(hide = true)]
+    RunUnstage,
     #[command(hide = true)]
     RestartServe,
     #[command(hide = true)]
@@ -144,6 +146,7 @@ impl RunArguments {
     fn into_start(self) -> Result<Start> {
         let Self { agent, timeout, detach, dir, task, command } = self;
         let dir = std::path::absolute(dir)?;
+        ensure!(dir.to_str().is_some(), "the name of {} is not UTF-8\nrename it", dir.display());
         let work = match task {
             Some(text) => Work::Task { dir, text },
             None => Work::Command { dir, words: command },
@@ -177,6 +180,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::RunKeep { agent } => keeper::keep(&agent).map(done),
         Command::RunWork { agent } => worker::work(&agent),
         Command::RunWrapUp { agent } => worker::wrap_up(&agent).map(done),
+        Command::RunUnstage => worktree::unstage_owners_edits().map(done),
         Command::RestartServe => restart::serve().map(done),
         Command::WrapperEnter { agent, words } => commands::hand_to(&agent, &words),
         Command::WrapperRun { browser, dir, words } => commands::run_here(&browser, &dir, &words),

@@ -48,6 +48,7 @@ pub struct Admitted {
     pub live: Live,
     /// Whose any uncommitted changes are, if not the owner's: the run whose lock this one shares.
     pub earlier_author: Option<String>,
+    pub parents_edits: Vec<PathBuf>,
 }
 
 pub fn admit(mut start: Start, caller: Caller, profile: &Profile) -> Result<Admitted> {
@@ -90,9 +91,10 @@ pub fn admit(mut start: Start, caller: Caller, profile: &Profile) -> Result<Admi
     record.save()?;
     let live = Live::mark(&record.id)?;
     let nearest = writers.into_iter().max_by_key(|run| run.parents.len());
-    let parents_identity = nearest.and_then(|run| run.topic).map(|it| it.author);
+    let (parents_identity, parents_edits) =
+        nearest.and_then(|run| run.topic).map(|it| (it.author, it.edits)).unzip();
     let earlier_author = parents_identity.or_else(|| unsure_author(record.place.as_ref()?));
-    Ok(Admitted { record, live, earlier_author })
+    Ok(Admitted { record, live, earlier_author, parents_edits: parents_edits.unwrap_or_default() })
 }
 
 /// After a run that could not save its work, changes may be its or the owner's. Neither is named.

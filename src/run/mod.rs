@@ -6,7 +6,7 @@
 //! |---|---|---|
 //! | [`client`] | the caller | asks for the run, and shows it |
 //! | [`supervisor`] | the owner, in a unit | admits it; keeps its log, lock and deadline |
-//! | [`keeper`] | root, in the agent's unit | checks the walls; ends the unit when the supervisor hangs up |
+//! | [`keeper`] | root, in the agent's unit | checks the walls; lists the owner's [`edits`]; ends the unit when the supervisor hangs up |
 //! | [`worker`] | the agent, in that unit | branches and becomes the tool; later, saves what is left |
 
 mod admission;
@@ -15,6 +15,7 @@ pub mod browser;
 mod changes;
 pub mod client;
 pub mod commands;
+mod edits;
 pub mod history;
 pub mod keeper;
 pub mod launch;
@@ -23,13 +24,14 @@ pub mod messages;
 pub mod notify;
 pub mod record;
 mod relay;
+mod repository;
 pub mod restart;
 pub mod soft_deny;
 mod summary;
 pub mod supervisor;
 mod wire;
 pub mod worker;
-mod worktree;
+pub mod worktree;
 
 use std::path::PathBuf;
 

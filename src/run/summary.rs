@@ -42,10 +42,7 @@ impl Table {
 pub fn banner(run: &Record, notes: &[String]) -> String {
     let mut table = Table::default();
     match (&run.topic, &run.place) {
-        (Some(topic), _) => table.row(
-            "branch",
-            &format!("{}\nedits to tracked files here now count as the agent's", topic.branch),
-        ),
+        (Some(topic), _) => table.row("branch", &topic.branch),
         (_, Some(place)) if !place.writes => {
             table.row("branch", "none: this agent only reads here")
         }
@@ -72,7 +69,7 @@ fn headline(run: &Record) -> String {
     format!("Run {} ({}) {how}", run.id, run.agent)
 }
 
-/// The handoff or the refusal, if the run ended in one.
+/// What the owner has to deal with, if the run ended in a handoff, a refusal or a power cut.
 pub fn cause(run: &Record) -> String {
     let mut table = Table::default();
     match &run.ending {
@@ -83,6 +80,9 @@ pub fn cause(run: &Record) -> String {
             table.row("next", next);
         }
         Some(Ending::NotStarted(why)) => table.row("because", why),
+        None if run.state() == "interrupted" && run.topic.is_some() => {
+            table.row("next", "look for work that it left uncommitted: git status");
+        }
         _ => {}
     }
     table.0

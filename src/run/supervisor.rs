@@ -3,6 +3,7 @@
 use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
@@ -65,7 +66,7 @@ fn run(start: Start, caller: Caller, socket: &UnixStream, profile: &Profile) -> 
         News::Stop
     });
     let detach = start.detach;
-    let Admitted { record, live: _live, earlier_author } =
+    let Admitted { record, live: _live, earlier_author, parents_edits } =
         admission::admit(start, caller, profile)?;
     if !detach {
         let socket = socket.try_clone()?;
@@ -78,7 +79,7 @@ fn run(start: Start, caller: Caller, socket: &UnixStream, profile: &Profile) -> 
     let audience = Audience::new(Log::create(&record.log())?, socket.try_clone()?);
     audience.note(&format!("task: {}", record.work.describe()));
     let mut run = Supervised { record, audience, detach, relaying: Vec::new() };
-    let job = run.job(earlier_author, profile);
+    let job = run.job(earlier_author, parents_edits, profile);
     let ending = job.and_then(|job| run.see_through(&job, &sender, &news));
     let ending = ending.unwrap_or_else(|error| Ending::NotStarted(format!("{error:#}")));
     run.conclude(ending, profile)
@@ -98,13 +99,19 @@ struct Supervised {
 }
 
 impl Supervised {
-    fn job(&self, earlier_author: Option<String>, profile: &Profile) -> Result<Job> {
+    fn job(
+        &self,
+        earlier_author: Option<String>,
+        parents_edits: Vec<PathBuf>,
+        profile: &Profile,
+    ) -> Result<Job> {
         let Record { id, work, place, .. } = &self.record;
         let topic = match place {
             Some(place) if place.writes && place.is_repository => Some(TopicRequest {
                 repository: place.top.clone(),
                 branches: Branches::new(profile, &work.describe(), id)?,
                 earlier_author: earlier_author.map_or_else(|| owners_identity(profile), Ok)?,
+                parents_edits,
             }),
             _ => None,
         };

@@ -14,8 +14,9 @@ use nix::unistd;
 
 use super::launch::{self, Launch};
 use super::messages::{Event, Job, Leftovers, Work, WrapUp};
-use super::wire;
-use super::worktree::{Repository, Saved};
+use super::repository::Repository;
+use super::worktree::{self, Saved};
+use super::{edits, wire};
 use crate::gateway::probe::model_answers;
 use crate::host::accounts::Account;
 use crate::host::files::if_found;
@@ -71,10 +72,11 @@ fn prepare(agent: &Account, job: Job) -> Result<(Command, Event)> {
         .with_context(|| format!("{} cannot enter {}", agent.name, dir.display()))?;
     let mut command = launch::agent_command(agent, &words)?;
     command.stdin(input).env("PWD", &dir).env("PROVISION_RUN", &job.id);
-    let topic = job
-        .topic
-        .map(|request| Repository(&request.repository.clone()).begin(request, &job.id, &mut notes));
-    let topic = topic.transpose()?;
+    let topic =
+        job.topic.map(|request| worktree::begin(request, &job.id, &mut notes)).transpose()?;
+    if let Some(topic) = &topic {
+        command.env(edits::VARIABLE, std::env::join_paths(&topic.edits)?);
+    }
     if let Some(file) = topic.as_ref().and_then(|topic| topic.ignore_file.as_ref()) {
         command.env("GIT_CONFIG_COUNT", "1").env("GIT_CONFIG_KEY_0", "core.excludesFile");
         command.env("GIT_CONFIG_VALUE_0", file);
@@ -120,15 +122,17 @@ pub fn wrap_up(agent: &str) -> Result<()> {
     // With no such message, the run never started.
     let Ok(WrapUp { id, repository, topic }) = wire::receive(&socket) else { return Ok(()) };
     let mut leftovers = Leftovers::default();
+    let unsaved = |error| Some(Saved::Uncommitted { why: format!("{error:#}") });
     let containers = std::thread::scope(|scope| {
         let containers = scope.spawn(|| containers(&agent));
-        if let Some(repository) = repository.as_deref().map(Repository) {
-            if let Some(topic) = topic {
-                let saved = repository.save(&topic, &id, &mut leftovers.notes);
-                leftovers.saved = saved
-                    .unwrap_or_else(|error| Some(Saved::Uncommitted { why: format!("{error:#}") }));
+        match repository.as_deref().map(Repository::open) {
+            Some(Ok(repository)) => {
+                let save = |it| worktree::save(&repository, &it, &id, &mut leftovers.notes);
+                leftovers.saved = topic.map_or(Ok(None), save).unwrap_or_else(unsaved);
+                leftovers.commits = repository.last_commits();
             }
-            leftovers.commits = repository.last_commits();
+            Some(Err(error)) => leftovers.saved = unsaved(error),
+            None => {}
         }
         containers.join().expect("listing does not panic")
     });
