@@ -1,6 +1,6 @@
 //! What an agent may ask of the launcher: runs as its delegates, and restarts.
 
-use super::{APP, in_app, last_run, run};
+use super::{APP, in_app, last_run, run, run_out_of_time};
 use crate::support::Host;
 
 pub const CLAIMS: &[fn(&Host)] = &[
@@ -25,8 +25,8 @@ fn a_delegate_shares_the_lock_and_is_credited_with_its_own_work(host: &Host) {
 }
 
 fn a_delegate_shares_the_deadline(host: &Host) {
-    let script = "env -i /usr/local/bin/provision run --agent helper --timeout 1h . -- sh -c 'touch code; sleep 600'";
-    run(host, "--agent agent --timeout 3s", script).exits(124);
+    let script = "env -i /usr/local/bin/provision run --agent helper --timeout 1h . -- sh -c 'date +%N >code; echo waiting; sleep 600'";
+    run_out_of_time(host, script);
     assert_eq!(last_run(host)["state"], "timed out");
     assert_eq!(last_run(host)["agent"], "helper");
     assert!(in_app(host, "git log --format=%ae -- code").text().starts_with("helper@"));
@@ -44,6 +44,7 @@ fn only_listed_delegates_can_be_started(host: &Host) {
 
 fn only_listed_units_can_be_restarted(host: &Host) {
     host.start("web", "dev", "echo serving; exec sleep 600");
+    host.eventually("root", "journalctl -u web | grep -q ': serving'");
     let pids = || host.root("systemctl show --value -p MainPID web model | xargs").text();
     let before = pids();
     host.user("agent", "provision restart model").exits(1).says("may restart only web.service");

@@ -1,11 +1,17 @@
 //! However a run ends, its processes go, its work is saved and the owner is told.
 
-use super::{APP, in_app, last_run, run};
+use super::{
+    AGENT, APP, finish, in_app, last_run, quoted, run, run_out_of_time, start_paused,
+    wait_until_idle,
+};
 use crate::support::Host;
 
 pub const CLAIMS: &[fn(&Host)] = &[
     the_time_limit_ends_every_process,
     an_interrupt_stops_the_run,
+    a_closed_terminal_stops_the_run,
+    a_closed_pipe_stops_the_run,
+    a_shutdown_saves_the_work,
     a_detached_run_outlasts_its_login,
     the_work_is_saved_if_the_supervisor_is_killed,
     the_safety_net_never_commits_on_main,
@@ -14,8 +20,6 @@ pub const CLAIMS: &[fn(&Host)] = &[
     a_handoff_ends_the_run_as_blocked,
     the_summary_shows_what_was_refused,
 ];
-
-const AGENT: &str = "--agent agent";
 
 fn assert_saved(host: &Host) {
     in_app(host, "git show --stat").ok().says("left uncommitted").says("work |");
@@ -27,10 +31,10 @@ fn the_time_limit_ends_every_process(host: &Host) {
     let start_elsewhere = "XDG_RUNTIME_DIR=/run/user/$(id -u) systemd-run --user";
     host.user("agent", &format!("{start_elsewhere} true")).ok();
     let script = format!(
-        "trap '' TERM; echo x >work; touch .git/index.lock; setsid sleep 600 &
+        "trap '' TERM; date +%N >work; touch .git/index.lock; setsid sleep 600 &
          if {start_elsewhere} sleep 600; then echo escaped; fi; echo waiting; sleep 600"
     );
-    let ran = run(host, "--agent agent --timeout 2s", &script).exits(124).says("timed out");
+    let ran = run_out_of_time(host, &script).says("timed out");
     assert_eq!(ran.stdout, "waiting\n");
     assert_saved(host);
     host.root("tail /home/dev/notified").ok().says("timed out");
@@ -42,6 +46,29 @@ fn an_interrupt_stops_the_run(host: &Host) {
          until [ -e work ]; do sleep 0.05; done; kill -INT $!; wait $!"
     );
     in_app(host, &script).exits(130).says("was stopped");
+    assert_saved(host);
+}
+
+fn a_closed_terminal_stops_the_run(host: &Host) {
+    let start = format!("provision run {AGENT} . -- sh -c 'touch work; sleep 600'");
+    in_app(host, &format!("tmux new -d {}", quoted(&start))).ok();
+    host.eventually("dev", &format!("test -e {APP}/work; tmux kill-server"));
+    in_app(host, "provision runs follow").exits(130).says("was stopped");
+    assert_saved(host);
+}
+
+fn a_closed_pipe_stops_the_run(host: &Host) {
+    let start = format!("set -o pipefail; provision run {AGENT} . -- sh -c 'touch work; yes'");
+    in_app(host, &format!("{start} | head -n 1")).exits(130).says("was stopped");
+    assert_saved(host);
+    in_app(host, &format!("{start} 2>&1 | head -n 1")).exits(130);
+}
+
+/// A shutdown stops both of a run's units at once.
+fn a_shutdown_saves_the_work(host: &Host) {
+    start_paused(host, "touch work", "true");
+    host.root("systemctl stop 'provision-run@*' 'provision-work-agent@*'").ok();
+    assert_eq!(last_run(host)["state"], "stopped");
     assert_saved(host);
 }
 
@@ -61,7 +88,7 @@ fn the_work_is_saved_if_the_supervisor_is_killed(host: &Host) {
     run(host, "--agent agent --detach", "echo x >work; sleep 600").ok();
     host.eventually("dev", &format!("test -e {APP}/work"));
     host.root("systemctl kill -s KILL 'provision-run@*'").ok();
-    host.eventually("dev", &format!("git -C {APP} cat-file -e HEAD:work"));
+    wait_until_idle(host);
     assert_saved(host);
     assert_eq!(last_run(host)["state"], "interrupted");
 }
@@ -119,23 +146,28 @@ fn a_handoff_ends_the_run_as_blocked(host: &Host) {
 fn the_summary_shows_what_was_refused(host: &Host) {
     host.testhost("lan", &[]).ok();
     in_app(host, "git remote add origin git@localhost:team/ssh.git").ok();
-    let script = "curl -s --noproxy '*' http://10.77.0.2:81 || git push origin HEAD:main";
-    run(host, AGENT, script).fails().says("firewall: TCP to 10.77.0.2:81").says("gate:");
-    let delegated =
-        "provision run --agent reader . -- curl -s --noproxy '*' http://10.77.0.2:82 2>/dev/null";
-    run(host, AGENT, delegated).fails().says("firewall: TCP to 10.77.0.2:82");
+    let refused = "curl -s --noproxy '*' http://10.77.0.2:81 || git push origin HEAD:main ||
+                   provision run --agent reader . -- curl -s --noproxy '*' http://10.77.0.2:82 2>/dev/null || true";
+    start_paused(host, refused, "true");
+    for what in ["10.77.0.2:81", "10.77.0.2:82", "gate"] {
+        host.eventually("root", &format!("provision denied | grep {what}"));
+    }
+    finish(host)
+        .says("firewall: TCP to 10.77.0.2:81")
+        .says("firewall: TCP to 10.77.0.2:82")
+        .says("gate:");
     run(host, AGENT, "git push origin HEAD").ok().says("refused nothing");
     in_app(host, "git ls-remote origin").ok().says("refs/heads/agent/").never_says("heads/main");
 }
 
 pub fn a_power_cut_and_an_undo_lose_no_work(host: &Host) {
     let start = |file: &str| {
-        run(host, "--agent agent --detach", &format!("echo x >{file}; sleep 600")).ok();
-        host.eventually("dev", &format!("grep -x x {APP}/{file}"));
+        start_paused(host, &format!("echo x >{file}; touch .git/index.lock"), "true");
     };
     start("README");
     host.reboot();
     assert_eq!(last_run(host)["state"], "interrupted");
+    in_app(host, "provision runs | tail -n 4").ok().says("left uncommitted");
     start("work");
     in_app(host, "git log --format=%an -- README").ok().says("or the owner");
 

@@ -1,15 +1,12 @@
 //! Starting a run: as whom, on which branch, and when not at all.
 
-use super::{APP, in_app, last_run, quoted, run};
+use super::{AGENT, APP, in_app, last_run, quoted, run};
 use crate::support::Host;
 
 pub const CLAIMS: &[fn(&Host)] = &[
     a_run_is_the_agents_on_a_topic_branch,
     arguments_and_output_pass_unchanged,
     the_log_is_timestamped_and_out_of_the_agents_reach,
-    the_owners_changes_stay_the_owners,
-    a_tree_that_cannot_be_branched_safely_is_left_alone,
-    changes_in_a_submodule_are_never_passed_over,
     a_second_writer_is_refused,
     a_reader_neither_branches_nor_commits,
     wrong_requests_are_explained,
@@ -17,8 +14,6 @@ pub const CLAIMS: &[fn(&Host)] = &[
     limits_are_set_and_those_not_enforced_are_named,
     it_runs_from_cron,
 ];
-
-const AGENT: &str = "--agent agent";
 
 fn a_run_is_the_agents_on_a_topic_branch(host: &Host) {
     let script = "id -un; pwd; grep NoNewPrivs /proc/self/status; echo two >new; exit 7";
@@ -52,55 +47,9 @@ fn the_log_is_timestamped_and_out_of_the_agents_reach(host: &Host) {
     host.user("agent", &format!("echo >>{log}")).fails().says("Permission denied");
 }
 
-fn the_owners_changes_stay_the_owners(host: &Host) {
-    let edit = "echo staged >README; git add README; echo edited >README; echo mine >'my [notes]'
-                install -m 600 /dev/null private";
-    in_app(host, edit).ok();
-    let work =
-        "touch first; git add -A; git commit -qm Work; echo spoilt >'my [notes]'; touch second
-                until [ -e later ]; do sleep 0.05; done";
-    let id = run(host, "--agent agent --detach", work).says("as by Dev").says("my [notes]").text();
-    host.eventually(
-        "dev",
-        &format!("cd {APP}; test -e second; touch later; provision runs follow"),
-    );
-    let authors =
-        |files: &str| in_app(host, &format!("git log --format=%an main.. -- {files}")).text();
-    assert_eq!(authors("README"), "Dev\nDev");
-    assert_eq!(authors("first second"), "agent\nagent");
-    let kept =
-        format!("git show HEAD~3:README; cat README; git show 'refs/provision/{id}:my [notes]' --");
-    assert_eq!(in_app(host, &kept).text(), "staged\nedited\nmine");
-    assert_eq!(
-        in_app(host, "git status --porcelain").text(),
-        "?? later\n?? \"my [notes]\"\n?? private"
-    );
-}
-
-fn changes_in_a_submodule_are_never_passed_over(host: &Host) {
-    let add = "git clone -q . lib; git add lib 2>/dev/null; git commit -qm Lib; touch lib/mine";
-    in_app(host, add).ok();
-    run(host, AGENT, "true").exits(1).says("a submodule has uncommitted changes: lib");
-    in_app(host, "rm lib/mine").ok();
-    run(host, AGENT, "touch lib/theirs").ok().says("kept, uncommitted, in a submodule: lib");
-}
-
-fn a_tree_that_cannot_be_branched_safely_is_left_alone(host: &Host) {
-    in_app(host, "ssh-keygen -q -t ed25519 -N '' -f ~/key; cat ~/key >README").ok();
-    run(host, AGENT, "touch ran").exits(1).says("did not start").says("secret scan");
-    assert_eq!(in_app(host, "git status --porcelain --branch").text(), "## main\n M README");
-
-    in_app(host, "git restore README; git switch -qc other; echo 2 >README; git commit -qam Other")
-        .ok();
-    in_app(host, "git switch -q main; git merge -q --no-ff --no-commit other").ok();
-    run(host, AGENT, "touch ran").exits(1).says("a merge is unfinished");
-    in_app(host, "git merge --abort").ok();
-    run(host, AGENT, "touch ran").ok();
-}
-
 fn a_second_writer_is_refused(host: &Host) {
     in_app(host, "mkdir src; git worktree add -q ../second").ok();
-    let id = run(host, "--agent agent --detach", "sleep 60").text();
+    let id = run(host, "--agent agent --detach", "sleep 600").text();
     in_app(host, "provision run --agent helper src -- true")
         .exits(1)
         .says("already writing")
@@ -123,6 +72,7 @@ fn wrong_requests_are_explained(host: &Host) {
         ("--agent nobody . -- true", "there is no agent named"),
         ("--agent agent /home/dev -- true", "is in no tree"),
         ("--agent agent missing -- true", "is not a folder"),
+        ("--agent agent $'\\377' -- true", "is not UTF-8"),
         ("--agent agent . 'add tests'", "agent has no tool"),
     ] {
         in_app(host, &format!("provision run {arguments}")).exits(1).says(message);

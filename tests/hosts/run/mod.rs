@@ -1,15 +1,19 @@
 //! The agent at work: the launcher, the four real tools, and the starters.
 
+mod authors;
 mod commands;
 mod delegates;
 mod endings;
 mod launcher;
+mod reach;
+mod repositories;
 mod starters;
 mod tools;
 
 use crate::support::{Host, Outcome};
 
 const APP: &str = "/srv/projects/app";
+const AGENT: &str = "--agent agent";
 
 fn start_model(host: &Host) {
     host.write("/opt/model.py", include_str!("model.py"));
@@ -19,7 +23,8 @@ fn start_model(host: &Host) {
 
 /// Makes [`APP`] anew: a repository of the owner's, with one commit on main.
 fn new_app(host: &Host) {
-    host.root(&format!("rm -rf {APP}")).ok();
+    wait_until_idle(host);
+    host.root("rm -rf /srv/projects/*").ok();
     let script = format!(
         "mkdir {APP}; cd {APP}; git init -q -b main; echo one >README; git add .; git commit -qm First"
     );
@@ -34,6 +39,33 @@ fn in_app(host: &Host, script: &str) -> Outcome {
 /// Runs a shell script through `provision run`, in [`APP`].
 fn run(host: &Host, options: &str, script: &str) -> Outcome {
     in_app(host, &format!("provision run {options} . -- sh -ec {}", quoted(script)))
+}
+
+/// Starts a run, and returns once it has done `before`. It does `after` when [`finish`] lets it.
+fn start_paused(host: &Host, before: &str, after: &str) {
+    host.root("rm -f /tmp/paused /tmp/resume").ok();
+    let pause = "touch /tmp/paused; until [ -e /tmp/resume ]; do sleep 0.05; done";
+    run(host, "--agent agent --detach", &format!("{before}\n{pause}\n{after}")).ok();
+    host.eventually("dev", "test -e /tmp/paused");
+}
+
+/// Returns the log of the run that [`start_paused`] began.
+fn finish(host: &Host) -> Outcome {
+    let id = "$(provision runs | awk '$2 == \"running\" { print $1 }')";
+    let log = format!("id={id}; touch /tmp/resume; provision runs follow $id >log");
+    host.user("dev", &format!("{log} || {{ cat log; false; }}; cut -d ' ' -f 3- log")).ok()
+}
+
+/// Runs `script` until its time limit. A busy machine gets longer to reach its `echo waiting`.
+fn run_out_of_time(host: &Host, script: &str) -> Outcome {
+    let attempt = |limit| run(host, &format!("{AGENT} --timeout {limit}s"), script).exits(124);
+    let mut attempts = [2, 10, 60].into_iter().map(attempt);
+    attempts.find(|ran| ran.stdout.contains("waiting")).expect("the script gets that far")
+}
+
+fn wait_until_idle(host: &Host) {
+    let units = "systemctl list-units --no-legend 'provision-run@*' 'provision-work-*@*'";
+    host.eventually("root", &format!("test -z \"$({units})\""));
 }
 
 fn quoted(text: &str) -> String {
@@ -73,7 +105,14 @@ fn the_launcher_keeps_its_promises() {
     start_model(&host);
     // From here on the owner has only what provision granted.
     host.root("mv /etc/sudoers.d/dev /root/dev-sudoers").ok();
-    for claim in [launcher::CLAIMS, endings::CLAIMS, delegates::CLAIMS].concat() {
+    let claims = [
+        launcher::CLAIMS,
+        authors::CLAIMS,
+        repositories::CLAIMS,
+        endings::CLAIMS,
+        delegates::CLAIMS,
+    ];
+    for claim in claims.concat() {
         new_app(&host);
         claim(&host);
     }

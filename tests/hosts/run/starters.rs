@@ -28,10 +28,25 @@ fn wsl_ddev_works() {
     in_app(&host, "provision run . 'RUN{docker info >made}'; grep rootless made").ok();
     run(&host, "", "grep Seccomp: /proc/self/status").ok().says("Seccomp: 2");
     commands::check(&host);
+    a_run_and_its_containers_share_the_limits(&host);
 
     host.provision("undo --all --yes").ok();
     assert_eq!(shell_files(), before);
     assert_eq!(host.user("dev", "command -v docker").text(), "/usr/bin/docker");
+}
+
+/// Test hosts have no cgroup controllers, so this sees only where the limits and the processes are.
+fn a_run_and_its_containers_share_the_limits(host: &Host) {
+    let slice = format!("user-{}.slice", host.root("id -u agent").text());
+    let limits = || host.root(&format!("systemctl show -p MemoryMax -p TasksMax {slice}")).ok();
+    limits().says("MemoryMax=infinity");
+    let limited = "tool: opencode\n    limits: { memory: 1G, tasks: 500 }";
+    let starter = include_str!("../../../profiles/wsl-ddev.yaml");
+    host.apply(&starter.replacen("tool: opencode", limited, 1)).ok();
+    limits().says("MemoryMax=1073741824").says("TasksMax=500");
+    let script = "cat /proc/self/cgroup; docker run --rm --cgroupns host busybox /busybox cat /proc/self/cgroup";
+    let groups = run(host, "", script).text();
+    assert_eq!(groups.matches(&format!("0::/user.slice/{slice}/")).count(), 2, "{groups}");
 }
 
 fn switch_to(host: &Host, starter: &str) {

@@ -44,7 +44,6 @@ fn the_four_tools_work_under_their_rules() {
     host.provision("denied").ok().says("Nothing was refused");
     host.assert_converged();
     host.provision("audit --json").says("tool:codex").never_says("can change its tool");
-    audit_sees_a_tool_that_the_agent_could_change(&host);
     a_model_that_ignores_the_rules_fails_the_canary(&host);
     nothing_starts_without_the_model(&host);
 }
@@ -97,11 +96,6 @@ fn the_owners_own_use_is_unaffected(host: &Host, tool: &str) {
     assert_eq!(found(tool), format!("/etc/provision/agents/{tool}/bin/{tool}"));
     assert_eq!(host.user(tool, &format!("find /etc/provision/agents/{tool} -writable")).text(), "");
     host.root("test ! -e /etc/claude-code -a ! -e /etc/opencode -a ! -e /etc/codex").ok();
-}
-
-fn audit_sees_a_tool_that_the_agent_could_change(host: &Host) {
-    host.root("chown cline /usr/local/lib/node_modules/cline").ok();
-    host.provision("audit").exits(3).says("can change its tool");
 }
 
 fn a_model_that_ignores_the_rules_fails_the_canary(host: &Host) {
