@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use rustix::buffer::spare_capacity;
 use rustix::fs::{
-    self, AtFlags, FileType, Mode, OFlags, ResolveFlags, Statx, StatxAttributes, StatxFlags,
-    StatxTimestamp,
+    self, Access, AtFlags, FileType, Mode, OFlags, ResolveFlags, Statx, StatxAttributes,
+    StatxFlags, StatxTimestamp,
 };
 use rustix::io::Errno;
 
@@ -72,7 +72,7 @@ impl Entry {
         Ok(Self { trail, stat, file: None })
     }
 
-    /// Opens what was seen to have `shape`. Fails with `XDEV` for a mount, and with `NOENT` if the
+    /// Opens what was seen to have `shape`. Fails with `XDEV` for a mount or snapshot, and with `NOENT` if the
     /// name is gone or has become something else.
     pub fn open(folder: impl AsFd, trail: Trail, shape: Shape) -> rustix::io::Result<Self> {
         let flags = match shape {
@@ -87,6 +87,9 @@ impl Entry {
                 file => file?,
             };
         let stat = stat(file.as_fd(), c"", AtFlags::EMPTY_PATH)?;
+        if shape == Shape::Folder && trail.depth() > 0 && is_snapshot(&file, &stat) {
+            return Err(Errno::XDEV);
+        }
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let serial =
             if shape == Shape::Folder { OPENED.fetch_add(1, Ordering::Relaxed) } else { 0 };
@@ -191,6 +194,22 @@ impl Reading {
         let list = |bytes: &[u8]| (!bytes.is_empty()).then(|| Acl::parse(bytes)).transpose();
         let access = list(&self.access)?.unwrap_or(plain.access);
         Ok(Permissions { access, default: list(&self.default)?, ..plain })
+    }
+}
+
+/// A read-only subvolume of btrfs, or the stub that a snapshot holds for a subvolume within it.
+/// Neither can be changed, and neither is a mount.
+fn is_snapshot(folder: &OwnedFd, stat: &Statx) -> bool {
+    // From linux/magic.h and linux/btrfs_tree.h.
+    const BTRFS_MAGIC: u32 = 0x9123_683e;
+    const SUBVOLUME: u64 = 256;
+    const STUB: u64 = 2;
+    let is_btrfs = || fs::fstatfs(folder).is_ok_and(|it| it.f_type as u32 == BTRFS_MAGIC);
+    match stat.stx_ino {
+        SUBVOLUME => {
+            fs::accessat(folder, c".", Access::WRITE_OK, AtFlags::empty()) == Err(Errno::ROFS)
+        }
+        inode => inode == STUB && is_btrfs(),
     }
 }
 

@@ -123,7 +123,7 @@ fn exception(why: Exception) -> (&'static str, &'static str) {
         Exception::ThirdUser => ("as another user's", ""),
         Exception::SetId => ("as setuid or setgid programs", ""),
         Exception::Immutable => ("as immutable or append-only", ""),
-        Exception::Mount => ("as other mounts", ""),
+        Exception::Mount => ("as snapshots or other mounts", ""),
         Exception::Special => ("as devices, sockets or pipes", ""),
     }
 }

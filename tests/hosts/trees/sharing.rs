@@ -53,7 +53,7 @@ fn the_plan_says_what_changes_and_what_does_not(host: &Host) {
         .says("as private: private, vault. To share one: chmod g+rX")
         .says("hard-linked to somewhere outside it: linked-out.")
         .says("as another user's: roots.")
-        .says("as other mounts: mounted.")
+        .says("or other mounts: mounted.")
         .says("sockets or pipes: pipe.")
         .says("setgid programs: setuid.")
         .says("look like secrets: .env.")
