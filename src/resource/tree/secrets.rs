@@ -39,8 +39,11 @@ fn among(list: &[&str], text: &[u8]) -> bool {
 }
 
 pub fn looks_secret(file: &Trail) -> bool {
-    has_secret_name(file.name().to_bytes())
-        && !file.upwards().any(|it| among(&DEPENDENCIES, it.name().to_bytes()))
+    has_secret_name(file.name().to_bytes()) && !is_dependency(file)
+}
+
+fn is_dependency(file: &Trail) -> bool {
+    file.upwards().any(|it| among(&DEPENDENCIES, it.name().to_bytes()))
 }
 
 fn has_secret_name(name: &[u8]) -> bool {
@@ -71,6 +74,7 @@ pub fn is_new_key(entry: &Entry, found: &Permissions, folder: &Folder, rule: &Ru
         statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok()
     };
     line.ends_with(b" PRIVATE KEY-----")
+        && !is_dependency(&entry.trail)
         && (line.starts_with(b"-----BEGIN OPENSSH") || has_public_half())
         && fstat(file)
             .is_ok_and(|it| (it.st_ctime, it.st_ctime_nsec) == (it.st_mtime, it.st_mtime_nsec))

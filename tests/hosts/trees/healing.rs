@@ -83,7 +83,8 @@ fn only_the_owners_private_files_stay_closed(host: &Host) {
 }
 
 fn a_key_that_the_owner_makes_is_closed(host: &Host) {
-    let keys = "mkdir keys; cd keys; ssh-keygen -qN '' -t ed25519 -f ssh; ssh-keygen -qN '' -t ecdsa -m PEM -f jwt
+    let keys = "mkdir keys; cd keys; ssh-keygen -qN '' -t ed25519 -f ssh
+        touch jwt.pub; ssh-keygen -qN '' -t ecdsa -m PEM -f jwt
         openssl genpkey -algorithm ed25519 -out tls.key
         ssh-keygen -qN '' -t ed25519 -f ~/fixture; chmod 644 ~/fixture; touch -d 2020-01-01 ~/fixture
         tar -C ~ -c fixture | tar -x; cat ~/fixture >checked-out";

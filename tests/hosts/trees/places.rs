@@ -27,6 +27,7 @@ fn a_tree_in_the_owners_home_exposes_nothing_else() {
     let as_stranger = "runuser -u nobody -- cat '/srv/home/dev/my projects/app/file'";
     host.root(as_stranger).fails().says("Permission denied");
     host.user("dev", "cat '/srv/home/dev/my projects/app/file'").ok();
+    host.stop_healer();
     host.root(&format!("chmod 755 /srv/home/dev; {as_stranger}")).ok();
     host.provision("audit").exits(3).says("mount it for agents");
     host.reboot();

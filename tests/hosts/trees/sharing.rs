@@ -155,7 +155,7 @@ fn containers_write_the_tree_and_the_owner_can_clean_up_after_them() {
     host.in_tree("agent", execs).ok();
     let elsewhere = "docker run --rm --network none -u 4343:4343 -v ~:/w bb /busybox id -G";
     assert_eq!(host.user("agent", elsewhere).text(), "4343");
-    host.eventually("dev", "cd /data/work; echo edit >>db/table; rm -r db/spool by-1000 by-4?4?");
+    host.eventually("dev", "cd /data/work; echo edit >>db/table; rm -rf db/spool by-1000 by-4?4?");
     host.in_tree("agent", "grep edit db/table").ok();
 
     host.provision("undo --all --yes").ok();

@@ -89,12 +89,14 @@ fn a_walk_that_is_killed_is_finished_or_reversed() {
 
 /// Kills a command once a fifth of the logged files have a group that is `==` or `!=` root's.
 fn kill_half_way(host: &Host, command: &str, comparison: &str) {
-    // The command runs in slices and is looked at while stopped, so it cannot outrun the check.
+    // The command runs in slices and is looked at while stopped. It shares one core with the check,
+    // so it cannot run on while that waits for its turn.
     let script = format!(
         "python3 <<'END'
 import glob, os, signal, subprocess, time
 files = glob.glob('/data/work/[1-7]*/7?')
 done = lambda: sum(os.stat(file).st_gid {comparison} 0 for file in files) / len(files)
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); os.environ['RAYON_NUM_THREADS'] = '2'
 child = subprocess.Popen('{BUILT} {command}'.split(), stdout=subprocess.DEVNULL)
 while done() < 0.2:
     assert child.poll() is None
