@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{FOUND_SOMETHING, exit_status, show, tell};
 use crate::git::gate::{helper, hook, serve};
 use crate::git::guard::{self, Review, shim};
-use crate::git::scan::{MARK, Scanner, changes, lessons, paths, redacted};
+use crate::git::scan::{MARK, Scanner, changes, paths, redacted};
 use crate::git::settings::Settings;
 use crate::host::accounts::Account;
 use crate::host::text::count;
@@ -80,13 +80,13 @@ pub fn by_name(name: &str) -> Option<ExitCode> {
 }
 
 fn scan(staged: bool, named: &[PathBuf]) -> Result<ExitCode> {
-    let scanner = scanner(Settings::installed()?.unwrap_or_default());
+    let scanner = scanner(Settings::installed()?.unwrap_or_default())?;
     let (mut findings, mut unread) = (Vec::new(), 0);
     if staged {
         // In a hook, the guard has already passed this repository.
         let in_hook = env::var_os("PROVISION_HOOK").is_some() && shim::is_following();
         let git = if in_hook { shim::real_git() } else { "git".into() };
-        findings = changes::staged(&git, &scanner, named)?;
+        findings = changes::staged(|| std::process::Command::new(&git), &scanner, named)?;
     } else {
         let here = [PathBuf::from(".")];
         for outcome in if named.is_empty() { &here } else { named }
@@ -119,13 +119,11 @@ fn scan(staged: bool, named: &[PathBuf]) -> Result<ExitCode> {
 }
 
 /// Lessons only advise, so trouble with them stops nothing.
-fn scanner(settings: Settings) -> Scanner {
-    let read = |file: &PathBuf| lessons::parse(&std::fs::read_to_string(file)?);
-    let lessons = settings.lessons.as_ref().map_or(Ok(Vec::new()), read).unwrap_or_else(|error| {
+fn scanner(settings: Settings) -> Result<Scanner> {
+    Scanner::for_commits(&settings).or_else(|error| {
         tell(&format!("provision: git.lessons is skipped: {error:#}"));
-        Vec::new()
-    });
-    Scanner { lessons, false_alarms: settings.false_alarms, honours_marks: true }
+        Scanner::for_commits(&Settings { lessons: None, ..settings })
+    })
 }
 
 fn trust(folder: &Path, yes: bool, revoke: bool) -> Result<()> {

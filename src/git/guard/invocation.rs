@@ -39,6 +39,14 @@ pub struct Invocation {
     git_dir: Option<PathBuf>,
 }
 
+/// What a commit takes its content from.
+#[derive(Debug, PartialEq)]
+pub enum Commit {
+    OfTheIndex,
+    /// As with `-a` or paths, for which git makes another index first.
+    OfFiles,
+}
+
 impl Invocation {
     pub fn parse(words: &[OsString]) -> Self {
         let mut parsed = Self { folder: ".".into(), ..Self::default() };
@@ -89,17 +97,38 @@ impl Invocation {
             && !self.has_any(&["--abort", "--edit-todo", "--quit", "--show-current-patch"])
     }
 
-    pub fn commits_without_editor(&self) -> bool {
-        let has_option = |longs: &[&str], shorts: &[char]| {
-            let mut words = self.arguments.iter().map(|word| word.to_string_lossy());
-            words.any(|word| match word.strip_prefix("--") {
-                Some(long) => longs.iter().any(|it| long.starts_with(it)),
-                None => word.starts_with('-') && word.contains(shorts),
-            })
-        };
-        self.subcommand == "commit"
-            && has_option(&["message", "file", "no-edit"], &['m', 'F'])
-            && !has_option(&["e", "interactive", "patch"], &['e', 'p'])
+    /// `None` too for a commit that may start an editor, or that has an option not known here.
+    pub fn commit(&self) -> Option<Commit> {
+        let mut words = self.arguments.iter().map(|word| word.to_string_lossy());
+        let (mut has_message, mut commit) = (false, Commit::OfTheIndex);
+        while let Some(word) = words.next().filter(|_| self.subcommand == "commit") {
+            let shorts = word.strip_prefix('-').filter(|it| !it.is_empty() && !it.starts_with('-'));
+            let value = shorts.map(|it| it.trim_start_matches(['a', 'q', 's']));
+            if shorts
+                .is_some_and(|it| it.split(['m', 'F']).next().is_some_and(|it| it.contains('a')))
+            {
+                commit = Commit::OfFiles;
+            }
+            match (value, &*word) {
+                (Some("m" | "F"), _) | (_, "--message" | "--file") => {
+                    has_message |= words.next().is_some()
+                }
+                (Some(""), _) | (_, "--quiet" | "--signoff" | "--amend" | "--allow-empty") => {}
+                (None, word) if word == "--no-edit" || word.starts_with("--message=") => {
+                    has_message = true
+                }
+                (None, word) if ["--all", "--", "-"].contains(&word) || !word.starts_with('-') => {
+                    commit = Commit::OfFiles
+                }
+                _ => return None,
+            }
+        }
+        has_message.then_some(commit)
+    }
+
+    /// Whether git starts in `folder`, and is not sent elsewhere.
+    pub fn is_at(&self, folder: &Path) -> bool {
+        self.locating.is_empty() && env::current_dir().is_ok_and(|here| here == folder)
     }
 
     fn has_any(&self, words: &[&str]) -> bool {
@@ -275,6 +304,27 @@ mod tests {
 
     fn words(line: &str) -> Vec<OsString> {
         line.split(' ').map(OsString::from).collect()
+    }
+
+    #[test]
+    fn only_a_plain_commit_is_taken_for_one_of_the_index() {
+        for (line, expected) in [
+            ("commit -m -a", Some(Commit::OfTheIndex)),
+            ("-c a.b=c commit -qsm x --allow-empty", Some(Commit::OfTheIndex)),
+            ("commit --amend --no-edit", Some(Commit::OfTheIndex)),
+            ("commit -qam x", Some(Commit::OfFiles)),
+            ("commit -m x -a", Some(Commit::OfFiles)),
+            ("commit --message=x --all", Some(Commit::OfFiles)),
+            ("commit -m x file", Some(Commit::OfFiles)),
+            ("commit -m x -", Some(Commit::OfFiles)),
+            ("commit -m x -- -q", Some(Commit::OfFiles)),
+            ("commit -em x", None),
+            ("commit -m x --pathspec-from-file=a", None),
+            ("commit --amend", None),
+            ("merge -m x", None),
+        ] {
+            assert_eq!(Invocation::parse(&words(line)).commit(), expected, "{line}");
+        }
     }
 
     #[test]

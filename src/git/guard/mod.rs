@@ -8,6 +8,7 @@ mod naming;
 mod ordinary;
 mod repository;
 mod review;
+mod route;
 pub mod shim;
 mod trust;
 

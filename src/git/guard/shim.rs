@@ -16,9 +16,9 @@ use super::invocation::Invocation;
 use super::naming::Naming;
 use super::ordinary::is_include;
 use super::repository::Repository;
-use super::{Role, vet};
+use super::{Role, route, vet};
+use crate::git::output_of;
 use crate::git::settings::Settings;
-use crate::git::{hooks, output_of};
 
 /// Holds links named [`NAMES`], and serves as git's exec path.
 pub const EXEC_PATH: &str = "/usr/local/lib/provision/git-core";
@@ -88,9 +88,7 @@ fn prepare(
         }
     }
     // From another folder, a link through /proc/self/cwd would show us a different hook.
-    let is_at_top = |it: &Repository| {
-        invocation.locating.is_empty() && env::current_dir().is_ok_and(|here| here == it.top())
-    };
+    let is_at_top = |it: &Repository| invocation.is_at(it.top());
     let checks_nothing_out = matches!(subcommand, "add" | "commit" | "push" | "status");
     if shared
         .as_ref()
@@ -139,55 +137,23 @@ fn allow(git: &mut Command, folders: impl IntoIterator<Item = impl AsRef<Path>>)
     }
 }
 
-/// Switches to another folder of our hooks: where the machine's would miss one of the repository's,
-/// where a shared repository's own hooksPath would skip the scan, or where the scan is all there is.
 fn choose_hooks(
     git: &mut Command,
     invocation: &Invocation,
     shared: Option<&Repository>,
     settings: &Settings,
 ) {
-    let has_frequent = |own: &Path| hooks::FREQUENT.iter().any(|name| own.join(name).exists());
-    let thorough = hooks::thorough(&settings.hooks);
-    let mut config = shared.iter().flat_map(|it| &it.config);
-    let is_overridden = config.any(|it| it.key == "core.hookspath" && it.scope == "command");
-    let instead_of_ours = |common: &Path| {
-        let own = common.join("hooks");
-        // An editor would keep the setting, and use it in other repositories.
-        let only_scans = invocation.commits_without_editor()
-            && Path::new(hooks::SCAN_ONLY).join("pre-commit").exists()
-            && !is_overridden
-            && common.join("objects").is_dir()
-            && !common.join("lfs").exists()
-            && !hooks::ORDINARY.iter().any(|name| own.join(name).exists());
-        match has_frequent(&own) {
-            true => Some(thorough.clone()),
-            false => only_scans.then(|| hooks::SCAN_ONLY.into()),
-        }
-    };
     let folder = match shared {
-        Some(repository) => match repository.hooks_path().map(|entry| Path::new(&entry.value)) {
-            Some(path) if path.starts_with(&settings.hooks) => {
-                instead_of_ours(&repository.common_dir)
-            }
-            // Only git can expand `~` and `%(prefix)`.
-            Some(path) if !path.to_string_lossy().starts_with(['~', '%']) => {
-                git.env(HOOKS_PATH, tagged(repository.top(), path));
-                let is_busy = has_frequent(&repository.top().join(path));
-                Some(if is_busy { thorough } else { settings.hooks.clone() })
-            }
-            _ => Some(thorough),
-        },
-        None => invocation.likely_common_dir().and_then(|it| instead_of_ours(&it)).filter(|_| {
-            let mut ask = Command::new(git.get_program());
-            ask.args(&invocation.locating).args(["config", "core.hooksPath"]);
-            output_of(&mut ask).is_ok_and(|said| {
-                said.trim_ascii_end() == settings.hooks.as_os_str().as_encoded_bytes()
-            })
-        }),
+        Some(repository) => route::inside(repository, invocation, settings),
+        None => route::outside(invocation, settings),
     };
-    if let Some(folder) = folder {
-        set(git, "core.hooksPath=", &folder);
+    let Some(folder) = folder else { return };
+    set(git, "core.hooksPath=", &folder);
+    if let Some(repository) = shared
+        && let Some(path) = repository.hooks_path().map(|entry| Path::new(&entry.value))
+        && route::is_literal(path)
+    {
+        git.env(HOOKS_PATH, tagged(repository.top(), path));
     }
 }
 

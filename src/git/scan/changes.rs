@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -60,9 +60,13 @@ pub fn is_null(id: &str) -> bool {
 }
 
 /// What the next commit would add, in `paths` or everywhere.
-pub fn staged(git: &Path, scanner: &Scanner, paths: &[PathBuf]) -> Result<Vec<Finding>> {
-    let mut objects = Objects::open(&mut Command::new(git))?;
-    let mut diff = Command::new(git);
+pub fn staged(
+    git: impl Fn() -> Command,
+    scanner: &Scanner,
+    paths: &[PathBuf],
+) -> Result<Vec<Finding>> {
+    let mut objects = Objects::open(&mut git())?;
+    let mut diff = git();
     diff.args(["diff", "--cached", "--raw", "-z", "--no-abbrev", "--no-relative", "-M"]);
     diff.args(["--ignore-submodules", "--"]).args(paths);
     let raw = std::thread::scope(|scope| {

@@ -13,6 +13,7 @@ use std::io::{self, Read};
 
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
+use crate::git::settings::Settings;
 use crate::host::text::printable;
 use lessons::Lesson;
 use rules::{LONGEST, RULES};
@@ -47,6 +48,13 @@ pub enum What {
 }
 
 impl Scanner {
+    /// With the owner's lessons and false alarms, and honouring marks.
+    pub fn for_commits(settings: &Settings) -> anyhow::Result<Self> {
+        let read = |file| lessons::parse(&std::fs::read_to_string(file)?);
+        let lessons = settings.lessons.as_ref().map_or(Ok(Vec::new()), read)?;
+        Ok(Self { lessons, false_alarms: settings.false_alarms.clone(), honours_marks: true })
+    }
+
     pub fn scan(&self, path: &str, mut content: impl Read) -> io::Result<Vec<Finding>> {
         let (mut findings, mut piece, mut first_line) = (Vec::new(), Vec::with_capacity(8192), 1);
         // How much of `piece` is only there to show what came before.

@@ -95,6 +95,9 @@ fn a_lesson_warns(host: &Host) {
     agent("commit a.py 'print(1)'")
         .ok()
         .says("a.py:1: warning: lesson of 2026-03-14: Use the logger, not print");
+    within(host, "agent", "/srv/projects", "fresh lesson; commit a.py 'print(1)'")
+        .ok()
+        .says("lesson of");
     agent("commit a.py 'log(2)'; commit a.txt 'print(1)'").ok().never_says("lesson");
 }
 
@@ -206,15 +209,22 @@ fn a_commit_starts_no_hook_that_has_nothing_to_do(host: &Host) {
     for (user, folder) in
         [("dev", "/tmp/dev"), ("dev", "/srv/projects/quick"), ("agent", "/srv/projects/quick")]
     {
-        assert_eq!(hooks(user, folder, "-qm Quick"), "pre-commit");
+        assert_eq!(
+            hooks(user, folder, "-qm Quick"),
+            if folder == "/tmp/dev" { "pre-commit" } else { "" }
+        );
+        assert_eq!(hooks(user, folder, "-qam Quick"), "pre-commit");
+        within(host, user, folder, &format!("commit README {TOKEN}")).fails().says("github-token");
+        within(host, user, folder, "git reset -q; not git commit -qam All; not git commit -qm One README; git reset -q --hard").ok().says("github-token");
         assert_eq!(hooks(user, folder, "-em Edited"), all);
     }
-    assert_eq!(hooks("agent", "/srv/projects/husky", "-m Husky"), all);
+    assert_eq!(hooks("agent", "/srv/projects/husky", "-am Husky"), all);
+    assert_eq!(hooks("agent", "/srv/projects/husky", "-m Husky"), "");
     within(
         host,
         "agent",
         "/srv/projects/husky",
-        "script .husky/_/reference-transaction 'echo busy $1 >&2'; commit a; rm .husky/_/reference-transaction",
+        "script .husky/_/reference-transaction 'echo busy $1 >&2'; commit a b -a; rm .husky/_/reference-transaction",
     )
     .ok()
     .says("busy committed");
