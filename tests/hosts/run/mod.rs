@@ -5,6 +5,7 @@ mod commands;
 mod delegates;
 mod endings;
 mod launcher;
+mod limits;
 mod reach;
 mod repositories;
 mod starters;
