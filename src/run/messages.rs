@@ -87,7 +87,7 @@ pub struct WrapUp {
 pub enum Event {
     Entered { cgroup: String },
     Refused(String),
-    Prepared { topic: Option<Topic>, notes: Vec<String> },
+    Prepared { topic: Option<Box<Topic>>, notes: Vec<String> },
     Exited(u8),
     WrappedUp(Leftovers),
 }

@@ -153,7 +153,7 @@ impl Supervised {
                     continue;
                 }
                 Ok(News::Unit(Event::Prepared { topic, notes })) => {
-                    self.record.topic = topic;
+                    self.record.topic = topic.map(|topic| *topic);
                     let _ = wire::send(&unit, &self.wrap_up());
                     self.record.save()?;
                     self.announce(&notes);

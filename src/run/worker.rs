@@ -81,7 +81,7 @@ fn prepare(agent: &Account, job: Job) -> Result<(Command, Event)> {
         command.env("GIT_CONFIG_COUNT", "1").env("GIT_CONFIG_KEY_0", "core.excludesFile");
         command.env("GIT_CONFIG_VALUE_0", file);
     }
-    Ok((command, Event::Prepared { topic, notes }))
+    Ok((command, Event::Prepared { topic: topic.map(Box::new), notes }))
 }
 
 /// A task goes in on standard input: in an argument, tools add quotes to it or refuse a lone word,
