@@ -71,7 +71,10 @@ pub fn admit(mut start: Start, caller: Caller, profile: &Profile) -> Result<Admi
         }
     }
     let place = start.work.dir_mut().map(|dir| locate(dir, &agent, profile)).transpose()?;
-    place.as_ref().map(check_holds_no_repository).transpose()?;
+    // A command such as `git clone` belongs there, and its banner says what it goes without.
+    if let (Work::Task { .. }, Some(place)) = (&start.work, &place) {
+        check_holds_no_repository(place)?;
+    }
 
     // Held until this run is marked live, so two cannot both find a tree free.
     let turn = File::open(RUNS)?;
@@ -154,7 +157,7 @@ fn locate(dir: &mut PathBuf, agent: &Name, profile: &Profile) -> Result<Place> {
     })
 }
 
-/// A run that was started above repositories would work in them on main, with no safety net.
+/// A tool that was started above repositories would work in them on main, with no safety net.
 fn check_holds_no_repository(place: &Place) -> Result<()> {
     if !place.writes || place.is_repository {
         return Ok(());

@@ -47,7 +47,7 @@ pub fn banner(run: &Record, notes: &[String]) -> String {
             table.row("branch", "none: this agent only reads here")
         }
         (_, Some(_)) => {
-            table.row("branch", "none: this is not a git repository, so there is no safety net")
+            table.row("branch", "none, and no safety net: this folder is not a git repository")
         }
         _ => {}
     }

@@ -7,7 +7,7 @@ pub const CLAIMS: &[fn(&Host)] = &[
     a_tree_that_cannot_be_branched_safely_is_left_alone,
     conflicts_are_never_committed,
     changes_in_other_repositories_are_never_passed_over,
-    a_folder_above_repositories_is_refused,
+    a_command_above_repositories_is_told_what_it_lacks,
     a_detached_head_loses_no_commit,
     an_unborn_branch_stays_unborn,
     a_linked_worktree_has_a_branch_of_its_own,
@@ -50,14 +50,11 @@ fn changes_in_other_repositories_are_never_passed_over(host: &Host) {
     assert_eq!(in_app(host, "git ls-files").text(), "README\nlib\nwork");
 }
 
-fn a_folder_above_repositories_is_refused(host: &Host) {
-    let start =
-        |agent: &str| in_app(host, &format!("provision run --agent {agent} ../all -- true"));
-    in_app(host, "mkdir -p ../all/team/app").ok();
-    start("agent").ok().says("not a git repository");
-    in_app(host, "git init -q ../all/team/app").ok();
-    start("agent").exits(1).says("name the one to work in, such as /srv/projects/all/team/app");
-    start("reader").ok();
+fn a_command_above_repositories_is_told_what_it_lacks(host: &Host) {
+    in_app(host, &format!("provision run {AGENT} .. -- git clone -q app second"))
+        .ok()
+        .says("none, and no safety net");
+    assert_eq!(in_app(host, "git branch --show-current; cat ../second/README").text(), "main\none");
 }
 
 fn a_detached_head_loses_no_commit(host: &Host) {

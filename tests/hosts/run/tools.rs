@@ -42,6 +42,7 @@ fn the_four_tools_work_under_their_rules() {
         the_owners_own_use_is_unaffected(&host, tool);
     }
     host.provision("denied").ok().says("Nothing was refused");
+    no_task_starts_above_a_repository(&host);
     host.assert_converged();
     host.provision("audit --json").says("tool:codex").never_says("can change its tool");
     a_model_that_ignores_the_rules_fails_the_canary(&host);
@@ -88,6 +89,14 @@ fn it_does_not_read_a_denied_file(host: &Host, tool: &str) {
         !run_task(host, tool, &format!("READ{{{APP}/auth.json}}")).contains("inside-auth"),
         "{tool}"
     );
+}
+
+fn no_task_starts_above_a_repository(host: &Host) {
+    let start = "provision run --agent codex ../all 'add tests'";
+    in_app(host, &format!("mkdir -p ../all/team/app; {start}")).ok();
+    in_app(host, &format!("git init -q ../all/team/app; {start}"))
+        .exits(1)
+        .says("name the one to work in, such as /srv/projects/all/team/app");
 }
 
 fn the_owners_own_use_is_unaffected(host: &Host, tool: &str) {
