@@ -57,15 +57,19 @@ impl<'a> Trust<'a> {
         })
     }
 
-    fn write(&self, record: Record) -> Result<()> {
-        let record = Record { format: FORMAT, repository: self.repository.clone(), ..record };
+    /// A prompt runs several gits at once, so they take turns.
+    fn update(&self, change: impl FnOnce() -> Result<Record>) -> Result<()> {
+        let cannot = || format!("cannot write {}", self.file.display());
+        let folder = self.file.parent().expect("it is in a folder");
+        let turn = fs::create_dir_all(folder)
+            .and_then(|()| fs::File::open(folder))
+            .with_context(cannot)?;
+        // NFS cannot lock a folder, and the file is still replaced whole.
+        _ = turn.lock();
+        let record = Record { format: FORMAT, repository: self.repository.clone(), ..change()? };
         let (uid, gid) = (nix::unistd::getuid().as_raw(), nix::unistd::getgid().as_raw());
-        let write = || {
-            fs::create_dir_all(self.file.parent().expect("it is in a folder"))?;
-            let json = serde_json::to_vec_pretty(&record)?;
-            files::replace(&files::real_path(&self.file), &json, Perms { uid, gid, mode: 0o600 })
-        };
-        write().with_context(|| format!("cannot write {}", self.file.display()))
+        let (json, perms) = (serde_json::to_vec_pretty(&record)?, Perms { uid, gid, mode: 0o600 });
+        files::replace(&files::real_path(&self.file), &json, perms).with_context(cannot)
     }
 
     /// What `repository` would run that the owner has not accepted.
@@ -117,15 +121,17 @@ impl<'a> Trust<'a> {
     /// A hazard that was accepted before stays so, or every switch between two branches would ask
     /// again. A remote's old URL does not.
     pub fn accept(&self, hazards: &[Hazard], destinations: &Destinations) -> Result<()> {
-        let mut record = self.read()?;
-        record.accepted.extend(digests(hazards));
-        let known = record.destinations.get_or_insert_default();
-        known.extend(destinations.iter().map(|(name, urls)| (name.clone(), digests(urls))));
-        self.write(record)
+        self.update(|| {
+            let mut record = self.read()?;
+            record.accepted.extend(digests(hazards));
+            let known = record.destinations.get_or_insert_default();
+            known.extend(destinations.iter().map(|(name, urls)| (name.clone(), digests(urls))));
+            Ok(record)
+        })
     }
 
     pub fn revoke(&self) -> Result<()> {
-        self.write(Record { destinations: Some(BTreeMap::new()), ..Record::default() })
+        self.update(|| Ok(Record { destinations: Some(BTreeMap::new()), ..Record::default() }))
     }
 }
 

@@ -1,9 +1,9 @@
 //! The push gate, against a real sshd and git's own HTTP backend behind TLS.
 
-use super::{TOKEN, TOKEN_END, within};
+use super::{TOKEN, TOKEN_END, mirror, within};
 use crate::support::{Host, Outcome};
 
-const SSH: &str = "git@localhost:team/ssh.git";
+pub const SSH: &str = "git@localhost:team/ssh.git";
 const HTTPS: &str = "https://localhost:8443/team/https.git";
 /// The clone that most of the pushes are made from.
 const SHARED: &str = "/srv/projects/ssh";
@@ -30,10 +30,10 @@ fn agents_hand_in_work_through_the_gate() {
         for (name, url) in [("ssh", SSH), ("https", HTTPS)] {
             plain_git_just_works(&host, name, url);
             a_push_succeeds_only_if_upstream_took_it(&host, name);
-            upstream_sees_one_push_with_its_options(&host, name);
-            any_ref_can_be_fetched(&host, name);
+            mirror::upstream_sees_one_push_with_its_options(&host, name);
+            mirror::any_ref_can_be_fetched(&host, name);
         }
-        the_push_users_own_config_counts(&host);
+        mirror::the_push_users_own_config_counts(&host);
         only_new_work_on_an_agents_branch_passes(&host);
         secrets_are_refused(&host);
         lfs_pointers_are_refused(&host);
@@ -42,7 +42,7 @@ fn agents_hand_in_work_through_the_gate() {
         the_gate_fails_closed(&host);
         decisions_are_logged(&host);
     });
-    the_mirror_is_kept_tidy(&host);
+    mirror::the_mirror_is_kept_tidy(&host);
     the_gate_returns_after_a_reboot(&host);
     undo_keeps_the_key(&host);
 }
@@ -70,12 +70,12 @@ fn the_gate_works_on_git_2_39() {
     assert_eq!(host.root("git -C /var/git/app.git rev-list --all --count").text(), "2");
 }
 
-fn agent(host: &Host, script: &str) -> Outcome {
+pub fn agent(host: &Host, script: &str) -> Outcome {
     within(host, "agent", SHARED, script)
 }
 
 /// Runs git as the server's user in one of its repositories.
-fn upstream(host: &Host, name: &str, script: &str) -> Outcome {
+pub fn upstream(host: &Host, name: &str, script: &str) -> Outcome {
     host.root(&format!(
         "cd /var/git/team/{name}.git; runuser -u git -- sh -ec {}",
         shlex::try_quote(script).unwrap()
@@ -170,106 +170,6 @@ fn a_push_succeeds_only_if_upstream_took_it(host: &Host, name: &str) {
         upstream(host, name, "git rev-parse agent/work").text(),
         agent("git rev-parse HEAD").text()
     );
-}
-
-fn upstream_sees_one_push_with_its_options(host: &Host, name: &str) {
-    let agent = |script: &str| within(host, "agent", &format!("/srv/projects/{name}"), script);
-    upstream(
-        host,
-        name,
-        r#"printf '#!/bin/sh\nenv | grep ^GIT_PUSH_OPTION\n' >hooks/pre-receive; chmod +x hooks/pre-receive
-           git config receive.advertisePushOptions true; git config --global trace2.normalTarget /var/git/trace"#,
-    )
-    .ok();
-    // The services that upstream starts for `script`.
-    let services = |script: &str| {
-        host.root("rm -f /var/git/trace").ok();
-        agent(script).ok();
-        host.root("grep -oP 'cmd_name \\K(upload|receive)-pack' /var/git/trace | sort -u").text()
-    };
-    assert_eq!(services("commit one; git push -q"), "receive-pack");
-    assert_eq!(services("git push -q"), "receive-pack");
-    upstream(host, name, "git branch moved trunk").ok();
-    assert_eq!(services("commit one; git push -q"), "receive-pack\nupload-pack");
-    upstream(host, name, "git config --global --unset trace2.normalTarget").ok();
-
-    agent("commit one; git push -o merge_request.create -o 'merge_request.title=A \"b\" é'")
-        .ok()
-        .says("GIT_PUSH_OPTION_0=merge_request.create")
-        .says("GIT_PUSH_OPTION_1=merge_request.title=A \"b\" é");
-    agent("commit one; git push -o ci.skip -o merge_request.auto_merge")
-        .fails()
-        .says("push without -o merge_request.auto_merge");
-    agent(&format!("git push -o merge_request.title={TOKEN}"))
-        .fails()
-        .says("option holds a secret")
-        .never_says(TOKEN_END);
-    upstream(host, name, "rm hooks/pre-receive; git config receive.advertisePushOptions false")
-        .ok();
-    agent("git push -o ci.skip").fails().says("does not support push options");
-    agent("git push -q").ok();
-}
-
-fn any_ref_can_be_fetched(host: &Host, name: &str) {
-    let agent = |script: &str| within(host, "agent", &format!("/srv/projects/{name}"), script);
-    let dev = |script: &str| within(host, "dev", &format!("~/{name}"), script);
-    let propose = |number: u8| {
-        let push = format!("git push -qf origin HEAD:refs/pull/{number}/head");
-        dev(&format!(
-            "git switch -qd trunk; commit pull; {push}; git rev-parse HEAD; git switch -q trunk"
-        ))
-        .text()
-    };
-    for _ in ["opened", "rewritten"] {
-        let head = propose(1);
-        assert_eq!(agent("git fetch -q origin pull/1/head; git rev-parse FETCH_HEAD").text(), head);
-    }
-    agent(&format!("git fetch -q origin {}", propose(2))).ok();
-    dev("git notes add -m Noted; git push -q origin refs/notes/commits :refs/pull/1/head").ok();
-    agent("git fetch -q origin 'refs/notes/*:refs/notes/*'; git notes show origin/trunk")
-        .ok()
-        .says("Noted");
-    agent("git fetch origin pull/1/head").fails().says("couldn't find remote ref");
-}
-
-fn the_push_users_own_config_counts(host: &Host) {
-    let config = "runuser -u push -- git config -f /home/push/.gitconfig";
-    // With its escape, this form is one that only git connects to.
-    host.root(&format!(
-        "{config} url.ssh://git@localhost/var/git/te%61m/ssh.insteadOf git@localhost:team/alias"
-    ))
-    .ok();
-    agent(host, "git push -q git@localhost:team/alias.git HEAD:agent/alias").ok();
-    upstream(host, "ssh", "git rev-parse --verify agent/alias").ok();
-}
-
-fn the_mirror_is_kept_tidy(host: &Host) {
-    let config = "runuser -u push -- git config -f /home/push/.gitconfig";
-    let mirror = format!("cd $(dirname $(grep -l {SSH} /var/cache/provision-gate/*/config))");
-    host.root(&format!("{config} transfer.unpackLimit 1")).ok();
-    agent(host, "for it in 1 2 3; do commit tidy; git push -q origin HEAD; done").ok();
-    host.eventually("root", &format!("{mirror}; test $(ls objects/pack/*.pack | wc -l) -ge 3"));
-    host.eventually("root", "not pgrep -u push -f git-gat[e]");
-
-    host.root(&format!("{config} gc.autoPackLimit 2")).ok();
-    agent(host, "git fetch -q").ok();
-    host.eventually("root", "not pgrep -u push -f git-gat[e]");
-    // Beside the one pack, git may keep another of what is unreachable.
-    host.root(&format!(
-        "{mirror}; test $(ls objects/pack/*.pack | wc -l) -le 2; test -z \"$(find refs -type f)\"
-         rm /home/push/.gitconfig"
-    ))
-    .ok();
-    host.user("agent", &format!("git clone -q {SSH} tidy; git -C tidy fsck --no-dangling")).ok();
-
-    // It is only a cache, and a push may be the first use of a repository.
-    host.eventually("root", "not pgrep -u push -f git-gat[e]");
-    host.root("rm -r /var/cache/provision-gate/*").ok();
-    agent(
-        host,
-        "for it in ../https ../ssh; do cd $it; commit first; git push -q origin HEAD; done",
-    )
-    .ok();
 }
 
 /// Runs a push that must fail and leave upstream as it was.

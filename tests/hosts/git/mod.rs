@@ -3,6 +3,7 @@
 mod gate;
 mod guard;
 mod hooks;
+mod mirror;
 mod remotes;
 
 use crate::support::{Host, Outcome};
