@@ -43,9 +43,8 @@ fn apply_and_undo_finish_after_a_kill_at_every_step() {
 #[test]
 fn undo_reverses_an_apply_that_was_killed_at_any_step() {
     let (host, fresh, steps) = host_and_steps();
-    // The first sync begins the journal. One hook's link stands for the dozens like it.
-    let is_hook = |nth: usize| nth >= 2 && steps[nth - 2].contains("/hooks/");
-    for nth in (1..=steps.len() + 1).filter(|&nth| !(is_hook(nth) && is_hook(nth - 1))) {
+    // The first sync begins the journal.
+    for nth in 1..=steps.len() + 1 {
         let killed = stopped_at(nth, "KILL", &apply());
         host.root(&format!("{killed} >/dev/null 2>&1 || [ $? = 137 ]; {SAFE}; {BUILT} undo --yes"))
             .ok()
