@@ -27,12 +27,15 @@ fn serve(host: &Host, user: &str, port: u16) {
 }
 
 /// A command that fetches from `ADDRESS/PORT` with bash. An answer that is not prompt makes TCP ask
-/// again, and that counts as a hang, however slow the machine is.
+/// again after a second, which counts as a hang. It takes both signs, since a busy machine is slow
+/// too, and the count includes other sockets' retries.
 fn fetch(place: &str) -> String {
-    let retries = "$(nstat -asz TcpExtTCPSynRetrans)";
+    let (retries, micros) = ("$(nstat -asz TcpExtTCPSynRetrans)", "${EPOCHREALTIME/./}");
     let script = format!(
-        r#"before={retries} || exit 127; (exec 3<>/dev/tcp/{place} && echo >&3 && cat <&3)
-           status=$?; [[ {retries} == "$before" ]] || exit 124; exit $status"#
+        r#"before={retries} || exit 127; start={micros}
+           exec 3<>/dev/tcp/{place}; status=$?
+           (({micros} - start >= 1000000)) && [[ {retries} != "$before" ]] && exit 124
+           ((status == 0)) && echo >&3 && cat <&3"#
     );
     format!("timeout 30 bash -c '{script}'")
 }
