@@ -33,7 +33,9 @@ const PASSWORD_WORDS: &[&str] = &[
 pub fn is_token(token: &[u8]) -> bool {
     let token = String::from_utf8_lossy(token);
     let lower = token.to_lowercase();
-    IN_TOKENS.iter().any(|mark| lower.contains(mark)) || is_identifier(&token)
+    IN_TOKENS.iter().any(|mark| lower.contains(mark))
+        || is_identifier(&token)
+        || is_snake_case(&token)
 }
 
 /// Words in camel case or joined by dashes, such as a function whose name starts like a token.
@@ -46,6 +48,15 @@ fn is_identifier(text: &str) -> bool {
         && in_words.len() >= 4
         && in_words.iter().sum::<usize>() == lower
         && lower * 4 > text.len() * 3
+}
+
+/// Short parts in lower case, digits allowed. A UUID has that shape too, but is all hex.
+fn is_snake_case(text: &str) -> bool {
+    let parts = || text.split(['_', '-']);
+    !text.contains(char::is_uppercase)
+        && text.contains(|it| matches!(it, 'g'..='z'))
+        && parts().count() >= 4
+        && parts().all(|part| part.len() <= 16)
 }
 
 /// A constant's name, or text that is mostly words.

@@ -149,6 +149,9 @@ fn stand_ins_and_look_alikes_pass() {
         "amqp://worker:hunter22@localhost https://host.net:8080/a@b",
         "MISTRAL_API_KEY = DEFAULT_MISTRAL_CREDENTIALS_V2; TWILIO_AUTH_TOKEN=put-the-value-from-step-12-here",
         "GITEA_TOKEN: giteaOAuth2AccessCredentialsFromEnv",
+        "nfp_flower_compile_ipv4_udp_tun_ext_hdrs(a); r8_g8_b8_a8_unorm_to_r32g32b32a32_floats(a)",
+        "vcp_client_set_absolute_volume_for_device_with_id_and_offset_v2",
+        "VERCEL_TOKEN: my-project-prod-vercel-2024-ci",
         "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 task-0123456789abcdef0123456789abcdef",
     ] {
         assert_eq!(found(text), [], "{text}");
@@ -157,6 +160,12 @@ fn stand_ins_and_look_alikes_pass() {
         found(["amqp://worker", "hunter22@mq.corp.net"].join(":")),
         [(1, "password-in-url")]
     );
+}
+
+#[test]
+fn a_uuid_is_not_taken_for_a_name() {
+    let key = fill("HEROKU_API_KEY={hex 8}-{hex 4}-{hex 4}-{hex 4}-{hex 12}", 0);
+    assert_eq!(found(key), [(1, "named-key")]);
 }
 
 #[test]
