@@ -94,16 +94,22 @@ pub fn judge(
         return object("agents may not force a push", advice);
     }
     if let Some(option) = options.iter().find(|it| !is_harmless(it)) {
-        let advice =
-            format!("push without -o {}\nagents may use {}", redacted(option), OPTIONS.join(", "));
+        let advice = format!(
+            "push without -o {}\nagents may use {}, with no /command in a description",
+            redacted(option),
+            OPTIONS.join(", ")
+        );
         return object("agents may not use that push option", advice);
     }
     judge_content(push, update, options, settings)
 }
 
 fn is_harmless(option: &str) -> bool {
-    let name = option.split('=').next().unwrap_or_default();
-    OPTIONS.contains(&name) && !option.contains(char::is_control)
+    let (name, value) = option.split_once('=').unwrap_or((option, ""));
+    // To GitLab, a line of a description that starts with a slash is a command, such as /approve.
+    let has_command = name == "merge_request.description"
+        && value.split(r"\n").any(|line| line.trim_start().starts_with('/'));
+    OPTIONS.contains(&name) && !option.contains(char::is_control) && !has_command
 }
 
 fn rename(branch: &str, patterns: &[String]) -> String {

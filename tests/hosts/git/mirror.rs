@@ -32,6 +32,8 @@ pub fn upstream_sees_one_push_with_its_options(host: &Host, name: &str) {
     agent("commit one; git push -o ci.skip -o merge_request.auto_merge")
         .fails()
         .says("push without -o merge_request.auto_merge");
+    agent(r"git push -o 'merge_request.description=Done\n/approve'").fails().says("no /command");
+    agent(r"git push -o 'merge_request.description=Done\nin a/b'; commit one").ok();
     agent(&format!("git push -o merge_request.title={TOKEN}"))
         .fails()
         .says("option holds a secret")
