@@ -20,18 +20,16 @@ pub fn inside(
 ) -> Option<PathBuf> {
     let is_overridden =
         repository.config.iter().any(|it| it.key == "core.hookspath" && it.scope == "command");
-    let is_clean = || is_clean_commit(repository, invocation, settings);
     match repository.hooks_path().map(|entry| Path::new(&entry.value)) {
         Some(path) if path.starts_with(&settings.hooks) => {
             match instead_of_ours(&repository.common_dir, invocation, settings)? {
                 folder if folder != Path::new(hooks::SCAN_ONLY) => Some(folder),
                 _ if is_overridden => None,
-                _ if is_clean() => Some("/dev/null".into()),
+                _ if is_clean_commit(repository, invocation, settings) => Some("/dev/null".into()),
                 folder => Some(folder),
             }
         }
         // The repository's own, such as husky's, would skip the scan.
-        Some(_) if is_clean() => None,
         Some(path) if is_literal(path) && !has_frequent(&repository.top().join(path)) => {
             Some(settings.hooks.clone())
         }
@@ -87,7 +85,6 @@ fn is_clean_commit(repository: &Repository, invocation: &Invocation, settings: &
     invocation.commit() == Some(Commit::OfTheIndex)
         && invocation.is_at(repository.top())
         && env::var_os("PROVISION_EDITS").is_none()
-        && !repository.common_dir.join("lfs").exists()
         && !repository.top().join(".pre-commit-config.yaml").exists()
         && scan().is_some_and(|findings| findings.is_empty())
 }

@@ -22,6 +22,7 @@ fn commits_are_scanned_and_other_hooks_still_run() {
     own_hooks_get_their_arguments_and_input(&host);
     lfs_still_uploads(&host);
     husky_runs_beside_the_scan(&host);
+    what_a_hook_stages_is_scanned(&host);
     the_pre_commit_remedy_works(&host);
     a_commit_starts_no_hook_that_has_nothing_to_do(&host);
     an_overwritten_hook_is_drift_and_is_kept(&host);
@@ -185,6 +186,24 @@ fn husky_runs_beside_the_scan(host: &Host) {
     }
 }
 
+fn what_a_hook_stages_is_scanned(host: &Host) {
+    for (folder, hooks) in [
+        ("/tmp/stages", ".git/hooks"),
+        ("/srv/projects/stages", ".git/hooks"),
+        ("/srv/projects/stages-too", ".hooks"),
+    ] {
+        let agent = |script: &str| within(host, "agent", "/", &format!("cd {folder}; {script}"));
+        within(host, "agent", "/", &format!("fresh {folder}")).ok();
+        agent(&format!(
+            "script {hooks}/pre-commit 'echo $BUILT >built; git add built'
+             test {hooks} = .git/hooks || git config core.hooksPath {hooks}"
+        ))
+        .ok();
+        assert_eq!(agent("BUILT=clean commit a; git show HEAD:built").text(), "clean");
+        agent(&format!("BUILT={TOKEN} commit a")).fails().says("built:1: github-token");
+    }
+}
+
 fn the_pre_commit_remedy_works(host: &Host) {
     let dev = |script: &str| within(host, "dev", "/srv/projects/framework", script);
     within(host, "dev", "/srv/projects", "fresh framework").ok();
@@ -218,8 +237,7 @@ fn a_commit_starts_no_hook_that_has_nothing_to_do(host: &Host) {
         within(host, user, folder, "git reset -q; not git commit -qam All; not git commit -qm One README; git reset -q --hard").ok().says("github-token");
         assert_eq!(hooks(user, folder, "-em Edited"), all);
     }
-    assert_eq!(hooks("agent", "/srv/projects/husky", "-am Husky"), all);
-    assert_eq!(hooks("agent", "/srv/projects/husky", "-m Husky"), "");
+    assert_eq!(hooks("agent", "/srv/projects/husky", "-m Husky"), all);
     within(
         host,
         "agent",
