@@ -156,7 +156,10 @@ impl Invocation {
                 let has_key = words.any(|it| it.contains("url") || it.contains("remote"));
                 has_key && (words.next().is_some() || self.has_any(&["--unset", "unset"]))
             }
-            "push" => words.any(|it| it.starts_with('-') && it.contains('u')),
+            "fetch" | "pull" | "push" => words.any(|it| match it.strip_prefix("--") {
+                Some(long) => long.starts_with("set-u"),
+                None => it.starts_with('-') && it.contains('u'),
+            }),
             _ => false,
         }
     }
@@ -169,7 +172,16 @@ impl Invocation {
             let named = url.starts_with('/').then(|| with_suffix(url.into())).flatten();
             named.is_some() && named == with_suffix(self.folder.join(word))
         };
-        self.arguments.iter().any(|word| word == url || is_same_folder(word))
+        let is_value = |word: &OsString| word.as_bytes().ends_with(format!("={url}").as_bytes());
+        self.arguments.iter().any(|word| word == url || is_value(word) || is_same_folder(word))
+    }
+
+    /// Whether the arguments name a section of the config, by a key in it or as a remote.
+    pub fn names_section(&self, section: &str) -> bool {
+        self.arguments.iter().map(|word| word.to_string_lossy()).any(|word| {
+            section.strip_prefix("remote.") == Some(&word)
+                || word.rsplit_once('.').is_some_and(|(it, _)| it == section)
+        })
     }
 
     /// Every folder that a clone with these arguments could make, without knowing its options.

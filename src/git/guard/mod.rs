@@ -116,8 +116,9 @@ fn check(repository: &Repository, invocation: &Invocation, settings: &Settings) 
         stop("git would run this as you", &hazards, remedy)?;
     }
     if invocation.contacts_remote() {
-        let urls: Vec<_> =
-            trust.unaccepted_destinations(repository)?.into_values().flatten().collect();
+        let mut destinations = trust.unaccepted_destinations(repository)?;
+        destinations.retain(|name, urls| !naming::is_being_named(name, urls));
+        let urls: Vec<_> = destinations.into_values().flatten().collect();
         let remedy = "To put it right: `git remote set-url NAME URL`, or `git config --unset KEY`";
         stop("git would take your credentials to a URL that you did not set", &urls, remedy)?;
     }

@@ -18,6 +18,9 @@ use super::trust::Trust;
 use crate::git::matches;
 use crate::git::settings::Settings;
 
+/// The arguments, one a line, for a fetch that the command starts before anything is accepted.
+const TYPED: &str = "PROVISION_GIT_TYPED";
+
 #[derive(Default)]
 pub struct Naming {
     /// The folders in shared trees that a clone may be about to fill.
@@ -58,6 +61,9 @@ impl Naming {
         invocation: &Invocation,
         settings: &Settings,
     ) -> Result<ExitStatus> {
+        if matches!(&*invocation.subcommand, "clone" | "remote") {
+            git.env(TYPED, invocation.arguments.join("\n".as_ref()));
+        }
         let mut child = git.spawn()?;
         // Only now, so that git inherits what `nohup` ignores.
         let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
@@ -85,7 +91,10 @@ impl Naming {
         let mut named = destination::all(&repository);
         named.retain(|name, urls| {
             let is_changed = self.before.get(name) != Some(urls);
-            urls.iter().all(|url| typed.names(url.text()) || (is_changed && was_accepted(url)))
+            // An agent's `insteadOf` holds the very URL that the owner types for a remote.
+            let is_meant = is_changed || typed.names_section(name);
+            let is_typed = |url: &Hazard| is_meant && typed.names(url.text());
+            urls.iter().all(|url| is_typed(url) || (is_changed && was_accepted(url)))
         });
         let trust = Trust::of(&repository, settings);
         // Of what a clone sets, only this would ask.
@@ -94,6 +103,12 @@ impl Naming {
         mirrors.retain(|it| it.key().is_some_and(|key| matches("remote.*.mirror", key)));
         if named.is_empty() { Ok(()) } else { trust.accept(&mirrors, &named) }
     }
+}
+
+/// Whether a command that is still under way has just made this remote, as `git remote add -f` does.
+pub fn is_being_named(name: &str, urls: &[Hazard]) -> bool {
+    let typed = std::env::var(TYPED).unwrap_or_default();
+    name.starts_with("remote.") && urls.iter().all(|url| typed.lines().any(|it| it == url.text()))
 }
 
 fn is_repository(folder: &Path) -> bool {

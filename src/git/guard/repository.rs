@@ -60,7 +60,8 @@ impl Repository {
             _ => bail!("the repository's path holds a line break"),
         };
         ensure!(config.status.success(), "{}", complaint(&config));
-        let config = parse_config(&config.stdout, work_tree.as_ref().unwrap_or(git_dir));
+        let config =
+            parse_config(&config.stdout, work_tree.as_ref().unwrap_or(git_dir), common_dir);
         Ok(Some(Self {
             git_dir: git_dir.clone(),
             common_dir: common_dir.clone(),
@@ -80,14 +81,20 @@ impl Repository {
     }
 }
 
-fn parse_config(listed: &[u8], top: &Path) -> Vec<Entry> {
+fn parse_config(listed: &[u8], top: &Path, common_dir: &Path) -> Vec<Entry> {
     let fields: Vec<_> = listed.split(|&byte| byte == 0).collect();
+    // Git names a file from where it works, which for a submodule's fetch is not `top`.
+    let own = fields.chunks_exact(3).find(|fields| fields[0] == b"local").map(|fields| fields[1]);
+    let file = |origin: &[u8]| match own == Some(origin) {
+        true => common_dir.join("config"),
+        false => top.join(OsStr::from_bytes(origin.strip_prefix(b"file:").unwrap_or_default())),
+    };
     let entry = |fields: &[&[u8]]| {
         let setting = String::from_utf8_lossy(fields[2]);
         let (key, value) = setting.split_once('\n').unwrap_or((&setting, ""));
         Entry {
             scope: String::from_utf8_lossy(fields[0]).into(),
-            file: top.join(OsStr::from_bytes(fields[1].strip_prefix(b"file:").unwrap_or_default())),
+            file: file(fields[1]),
             key: key.into(),
             value: value.into(),
         }

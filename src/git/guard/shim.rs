@@ -46,8 +46,11 @@ pub fn run(name: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
             && let Some(naming) = Naming::of(&invocation, shared.as_ref(), &settings)
         {
             let status = naming.run(git.args(words), &invocation, &settings)?;
-            let code = status.code().or(status.signal().map(|signal| 128 + signal));
-            return Ok((code.unwrap_or(128) as u8).into());
+            // A shell's loop stops at Ctrl-C only if the command itself dies of it.
+            if let Some(signal) = status.signal() {
+                signal_hook::low_level::emulate_default_handler(signal)?;
+            }
+            return Ok((status.code().unwrap_or(128) as u8).into());
         }
     }
     Err(git.args(words).exec())

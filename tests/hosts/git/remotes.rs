@@ -19,11 +19,14 @@ fn a_remote_that_an_agent_changed_stops_the_owners_transfers() {
         "~",
         "sudo install -d -o dev /srv/projects /srv/git; fresh seed
          for name in app fork other; do git clone -q --bare . /srv/git/$name.git; done
-         for name in old old-set old-edited; do git clone -q /srv/git/app.git /srv/projects/$name; done",
+         for name in old old-set old-edited; do git clone -q /srv/git/app.git /srv/projects/$name; done
+         git config --global protocol.file.allow always; git -C /srv/git/fork.git config uploadpack.allowFilter true
+         cd /srv/projects/old; git submodule -q add /srv/git/fork.git lib; git commit -qm Lib",
     )
     .ok();
     host.apply(PROFILE).ok();
     what_the_owner_sets_never_asks(&host);
+    an_interrupted_clone_dies_as_git_does(&host);
     every_change_by_an_agent_asks(&host);
     the_owner_mends_or_accepts_it(&host);
     an_agents_fresh_clone_does_not_ask(&host);
@@ -57,7 +60,14 @@ fn what_the_owner_sets_never_asks(host: &Host) {
         ("new", "git -C new remote set-url --add up /srv/git/fork.git"),
         ("new", "git -C new push -qu /srv/git/fork.git main:new"),
         ("new", "git -C new -c alias.r=remote r add more /srv/git/fork.git"),
+        ("new", "git -C new remote add -f fetched /srv/git/app.git"),
+        ("new", "git -C new fetch -q --set-upstream /srv/git/app.git main"),
         ("new", "rm -rf new; git clone -q /srv/git/fork.git new"),
+        (
+            "new",
+            "rm -rf new; git -C app clone -q --filter=blob:none file:///srv/git/fork.git ../new",
+        ),
+        ("new", "rm -rf new; git clone -q -c url./srv/git/.insteadOf=my: /srv/git/fork.git new"),
     ] {
         within(host, "dev", "/srv/projects", set).ok();
         let folder = format!("/srv/projects/{folder}");
@@ -66,6 +76,14 @@ fn what_the_owner_sets_never_asks(host: &Host) {
     }
     dev(host, "git remote add origin /srv/git/fork.git").exits(3).says("already exists");
     dev(host, "git config --global alias.p push; commit a; git p -q; git pull -q").ok();
+}
+
+fn an_interrupted_clone_dies_as_git_does(host: &Host) {
+    // The stand-in for upload-pack signals its git. A shell would hide how that ended.
+    let clone = "['git', 'clone', '-u', 'kill $PPID #', 'file:///srv/git/app.git', '../cut']";
+    let status =
+        format!("python3 - <<'END'\nimport subprocess; print(subprocess.call({clone}))\nEND");
+    assert_eq!(dev(host, &status).text(), "-15");
 }
 
 fn every_change_by_an_agent_asks(host: &Host) {
@@ -103,6 +121,16 @@ fn the_owner_mends_or_accepts_it(host: &Host) {
     stopped(dev(host, "git remote rename origin up; git push"));
     dev(host, "git remote rename up origin; git remote set-url origin /srv/git/app.git; git push")
         .ok();
+
+    // Typing a URL accepts the remote that it is typed for, and no other setting that holds it.
+    agent(host, "git config url./srv/git/other.git.insteadOf /srv/git/app.git");
+    stopped(dev(host, "git remote set-url origin /srv/git/app.git; git push"));
+    stopped(dev(host, "git remote add -f again /srv/git/app.git"));
+    agent(
+        host,
+        "git config --remove-section url./srv/git/other.git; git remote add new /srv/git/fork.git",
+    );
+    dev(host, "git remote set-url new /srv/git/fork.git; git push -q").ok();
 
     agent(host, "git remote set-url origin /srv/git/fork.git");
     dev(host, "provision trust; git push -q").ok().says("/srv/git/fork.git");
@@ -143,10 +171,10 @@ fn a_repository_from_before_the_apply_is_covered(host: &Host) {
         "agent",
         "/srv/projects",
         "git -C old-set remote set-url origin /srv/git/other.git
-         sleep 1.1; sed s/app.git/other.git/ old/.git/config >old-edited/.git/config",
+         sleep 1.1; sed s/app.git/other.git/ old-edited/.git/config >~/edited; cat ~/edited >old-edited/.git/config",
     )
     .ok();
-    dev(host, "git -C ../old fetch -q").ok();
+    dev(host, "git -C ../old fetch -q --recurse-submodules").ok();
     for name in ["old-set", "old-edited"] {
         stopped(dev(host, &format!("cd ../{name}; git config pull.rebase true; git push")));
     }
