@@ -164,6 +164,10 @@ pub fn save(
     // A commit would conclude it, conflict markers and all.
     check_finished(repository, &status)?;
     let owners_edits = Edits::read(&topic.edits);
+    ensure!(
+        !owners_edits.is_full(),
+        "too many files were written from outside the run to tell your changes from the agent's"
+    );
     let stays = |it: &Change| owners_edits.has(&repository.top.join(&it.path));
     // A file that the agent renamed still belongs to whoever made it.
     let has_deleted = status.files.iter().any(|it| it.status.is_none());

@@ -7,6 +7,7 @@ pub const CLAIMS: &[fn(&Host)] = &[
     earlier_changes_stay_the_owners,
     the_safety_net_leaves_what_the_owner_writes_meanwhile,
     so_do_the_agents_own_commits_and_its_delegates,
+    an_editors_save_stays_the_owners_when_the_agent_replaces_the_file,
     a_file_that_the_agent_remade_outside_a_run_is_not_put_down_to_the_owner,
     a_file_of_the_owners_that_the_agent_renamed_is_saved,
 ];
@@ -70,11 +71,27 @@ fn so_do_the_agents_own_commits_and_its_delegates(host: &Host) {
     assert_eq!(in_app(host, "git status --porcelain | xargs").text(), "M README ?? new");
 }
 
+fn an_editors_save_stays_the_owners_when_the_agent_replaces_the_file(host: &Host) {
+    commit_files(host, "saved agents");
+    start_paused(host, "true", "sed -i s/one/agent/ saved agents");
+    let is_seen = is_listed("draft");
+    let save =
+        format!("echo one mine >draft; until {is_seen}; do sleep 0.01; done; mv draft saved");
+    in_app(host, &save).ok();
+    wait_until_listed(host, "saved");
+    finish(host).says("you wrote it during the run: saved");
+    assert_eq!(in_app(host, "git show --name-only --format=%an").text(), "agent\n\nagents");
+    assert_eq!(in_app(host, "cat saved").text(), "agent mine");
+}
+
 /// The keeper hears of a write a moment after it.
 fn wait_until_listed(host: &Host, file: &str) {
-    let key = blake3::hash(format!("{APP}/{file}").as_bytes());
-    let lists = "od -An -v -tx1 /run/provision-run-*/edits | tr -d ' \\n'";
-    host.eventually("dev", &format!("{lists} | grep -q {key}"));
+    host.eventually("dev", &is_listed(file));
+}
+
+fn is_listed(file: &str) -> String {
+    let key = blake3::hash(format!("{APP}/{file}").as_bytes()).to_hex();
+    format!("od -An -v -tx1 /run/provision-run-*/edits | tr -d ' \\n' | grep -q {}", &key[..16])
 }
 
 fn a_file_that_the_agent_remade_outside_a_run_is_not_put_down_to_the_owner(host: &Host) {
