@@ -72,8 +72,8 @@ impl Entry {
         Ok(Self { trail, stat, file: None })
     }
 
-    /// Opens what was seen to have `shape`. Fails with `XDEV` for a mount or snapshot, and with `NOENT` if the
-    /// name is gone or has become something else.
+    /// Opens what was seen to have `shape`. Fails with `XDEV` for a mount or snapshot, and with
+    /// `NOENT` if the name is gone or has become something else.
     pub fn open(folder: impl AsFd, trail: Trail, shape: Shape) -> rustix::io::Result<Self> {
         let flags = match shape {
             Shape::Folder => OFlags::DIRECTORY | OFlags::NOATIME,

@@ -62,10 +62,14 @@ impl<'a> Withdrawing<'a> {
     ) -> Option<Permissions> {
         let (rule, records) = self.restores?;
         records.of(entry).next()?;
-        // Who holds a pass depends on the machine's accounts, not on the rule.
+        // Who holds a pass depends on the machine's accounts, not on the rule. An entry of the
+        // owner's that looks like one went with them, if the top was closed and opened again.
         let shared = |permissions| {
             let mut shared = rule.shared(permissions, entry.level());
-            shared.iter_mut().for_each(|it| _ = passes::revoke(&mut it.access));
+            if let (Ok(top), Level::Top) = (&mut shared, entry.level()) {
+                passes::issue(&mut top.access, []);
+                passes::revoke(&mut top.access);
+            }
             shared
         };
         let now = shared(found);

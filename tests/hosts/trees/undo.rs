@@ -13,7 +13,11 @@ fn undo_covers_what_was_made_moved_and_healed_since() {
     let listed = |names: &str| {
         host.in_tree("dev", &format!("getfacl -n {names} | grep -v '^# file'")).text()
     };
-    let before = listed("team renamed saved");
+    host.in_tree("dev", "setfacl -m u:www-data:rx .").ok();
+    let before = listed(". team renamed saved");
+    // The top is closed for an agent that is kept out, and opens when that one goes.
+    let with_docs = ONE_WRITER.replace("agents: {", "agents: { docs: { docker: false },");
+    host.apply(&with_docs.replace("work: {}", "work: { write: [agent] }")).ok();
     host.apply(ONE_WRITER).ok();
 
     let work = "mv renamed team/moved; sed -i s/a/b/ saved; chmod 600 closed; chmod +x run
@@ -29,11 +33,11 @@ fn undo_covers_what_was_made_moved_and_healed_since() {
         .ok()
         .says("that an agent made to dev")
         .says("and keep them: closed.");
-    assert_eq!(listed("team team/moved saved"), before);
+    assert_eq!(listed(". team team/moved saved"), before);
     let modes = host.in_tree("dev", "stat -c %a closed run new new/file new/setuid brought");
     assert_eq!(modes.text(), "600\n755\n755\n644\n755\n664");
     host.in_tree("dev", "getfacl brought").ok().says("user:dev:rw- group::---");
-    host.in_tree("dev", "rm team/moved saved brought").ok();
+    host.in_tree("dev", "rm team/moved saved brought; setfacl -b .").ok();
     assert_eq!(host.root(NOT_THE_OWNERS).text(), "");
 }
 
