@@ -27,7 +27,7 @@ use crate::profile;
 /// The lists of a run and of those that delegated it, for the commit hook. It reads like PATH.
 pub const VARIABLE: &str = "PROVISION_EDITS";
 
-/// Bounds the keeper's memory at about 30 MB. A file takes two keys, or three if it was renamed.
+/// Bounds the keeper's set at about 30 MB. A file takes two keys, or three if it was renamed.
 const MOST_KEYS: usize = 1_500_000;
 /// An editor writes a draft and then renames it, so a file's name is looked up again for a while.
 const RENAME_WAIT: Duration = Duration::from_secs(10);
