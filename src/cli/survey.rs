@@ -36,17 +36,13 @@ impl Survey {
     pub fn take(profile: Option<&Path>, owner: Option<&str>) -> Result<Self> {
         let source = Source::choose(profile)?;
         let parsed = source.parse()?;
-        let ledger = Ledger::read()?;
         let facts = Facts::read()?;
+        facts.ask_ahead();
+        let ledger = Ledger::read()?;
         let history = History::new(ledger.resources(), ledger.ids_ever(), &facts.accounts);
         let settle = || {
             let cx = Context::new(source.clone(), parsed, owner, facts, history)?;
-            let desired = std::thread::scope(|scope| {
-                // These two answers are the longest waits in a plan, so they are asked for first.
-                scope.spawn(|| cx.facts.running_units().is_ok());
-                scope.spawn(|| cx.facts.live_table().is_ok());
-                policy::desired(&cx)
-            })?;
+            let desired = policy::desired(&cx)?;
             Ok(Self { cx, desired, ledger })
         };
         settle().map_err(|error| source.explain(error))

@@ -15,7 +15,8 @@ pub const PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local
 
 /// A command that takes nothing from the caller's environment, folder or terminal.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(program);
+    // Left to search PATH itself, the standard library would fork, which costs far more.
+    let mut command = Command::new(find(&program).unwrap_or_else(|| program.as_ref().into()));
     command.env_clear().env("PATH", PATH).env("LC_ALL", "C.UTF-8").current_dir("/");
     // In its own group, Ctrl-C cannot cut it off in the middle of a write.
     command.stdin(Stdio::null()).process_group(0);
@@ -23,8 +24,9 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 }
 
 /// Where `program` is installed on [`PATH`].
-pub fn find(program: &str) -> Option<PathBuf> {
-    PATH.split(':').map(|folder| Path::new(folder).join(program)).find(|path| path.is_file())
+pub fn find(program: impl AsRef<OsStr>) -> Option<PathBuf> {
+    let mut places = PATH.split(':').map(|folder| Path::new(folder).join(program.as_ref()));
+    places.find(|path| path.is_file())
 }
 
 /// Whether `program` is installed. Our own git guard is not git.
@@ -87,7 +89,8 @@ impl Run for Command {
 /// The standard output of a command that has run, or an error that quotes what it said.
 pub fn stdout_of(command: &Command, output: Output) -> Result<String> {
     if !output.status.success() {
-        let words = std::iter::once(command.get_program()).chain(command.get_args());
+        let name = Path::new(command.get_program()).file_name();
+        let words = name.into_iter().chain(command.get_args());
         let words: Vec<_> = words.map(OsStr::to_string_lossy).collect();
         let said = if output.stderr.is_empty() { output.stdout } else { output.stderr };
         let said = String::from_utf8_lossy(&said);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, anyhow};
 
@@ -20,9 +20,41 @@ pub struct Facts {
     pub sudo_user: Option<String>,
     /// The binary that is running.
     pub program: PathBuf,
+    answers: Arc<Answers>,
+}
+
+/// What takes another program to learn. Each is asked once, by whoever needs it first.
+#[derive(Default)]
+struct Answers {
     running_units: OnceLock<Result<Vec<String>>>,
     live_table: OnceLock<Result<Option<String>>>,
-    git_configs: Mutex<HashMap<PathBuf, git_config::Entries>>,
+    git_configs: Mutex<HashMap<PathBuf, Arc<OnceLock<Result<git_config::Entries>>>>>,
+}
+
+impl Answers {
+    fn running_units(&self, init: Init) -> &Result<Vec<String>> {
+        self.running_units.get_or_init(|| match init {
+            Init::Systemd => systemd::running_units(),
+            _ => Ok(Vec::new()),
+        })
+    }
+
+    fn live_table(&self, init: Init) -> &Result<Option<String>> {
+        self.live_table.get_or_init(|| match init {
+            Init::Chroot => Ok(None),
+            _ => table::listing(&table::name()),
+        })
+    }
+
+    fn git_values(&self, file: &Path, key: &str) -> Result<Vec<String>> {
+        let configs = || self.git_configs.lock().expect("no holder panics");
+        let config = Arc::clone(configs().entry(file.into()).or_default());
+        Ok(shared(config.get_or_init(|| git_config::read(file)))?.values(key))
+    }
+}
+
+fn shared<T>(answer: &Result<T>) -> Result<&T> {
+    answer.as_ref().map_err(|error| anyhow!("{error:#}"))
 }
 
 impl Facts {
@@ -35,44 +67,36 @@ impl Facts {
             hostname: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             sudo_user: std::env::var("SUDO_USER").ok().filter(|name| name != "root"),
             program: std::env::current_exe()?,
-            running_units: OnceLock::new(),
-            live_table: OnceLock::new(),
-            git_configs: Mutex::default(),
+            answers: Arc::default(),
         })
+    }
+
+    /// Starts on the answers that every plan needs, and does not wait for them.
+    pub fn ask_ahead(&self) {
+        let (init, first, second) = (self.init, self.answers.clone(), self.answers.clone());
+        std::thread::spawn(move || _ = first.running_units(init));
+        std::thread::spawn(move || {
+            _ = second.live_table(init);
+            _ = second.git_values(git_config::SYSTEM.as_ref(), "");
+        });
     }
 
     pub fn has_program(&self, name: &str) -> bool {
         command::is_installed(name)
     }
 
-    /// Our system units that run. systemd is asked once, on the first call.
-    pub fn running_units(&self) -> Result<&[String]> {
-        if self.init != Init::Systemd {
-            return Ok(&[]);
-        }
-        let asked = self.running_units.get_or_init(systemd::running_units);
-        asked.as_deref().map_err(|error| anyhow!("{error:#}"))
-    }
-
+    /// Whether one of our system units runs.
     pub fn unit_runs(&self, name: &str) -> Result<bool> {
-        Ok(self.running_units()?.iter().any(|unit| unit == name))
+        Ok(shared(self.answers.running_units(self.init))?.iter().any(|unit| unit == name))
     }
 
-    /// Our firewall table as the kernel has it. nft is asked once, on the first call.
+    /// Our firewall table as the kernel has it.
     pub fn live_table(&self) -> &Result<Option<String>> {
-        self.live_table.get_or_init(|| match self.init {
-            Init::Chroot => Ok(None),
-            _ => table::listing(&table::name()),
-        })
+        self.answers.live_table(self.init)
     }
 
-    /// The values of `key` in a git config file, in order. Each file is parsed once.
+    /// The values of `key` in a git config file, in order.
     pub fn git_values(&self, file: &Path, key: &str) -> Result<Vec<String>> {
-        let cache = || self.git_configs.lock().expect("no holder panics");
-        if !cache().contains_key(file) {
-            let entries = git_config::read(file)?;
-            cache().insert(file.into(), entries);
-        }
-        Ok(cache()[file].values(key))
+        self.answers.git_values(file, key)
     }
 }

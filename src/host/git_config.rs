@@ -8,6 +8,8 @@ use anyhow::{Context, Result};
 use super::command::{self, Run, command};
 use super::files;
 
+pub const SYSTEM: &str = "/etc/gitconfig";
+
 /// Keys and values, in the order of the file.
 #[derive(Default)]
 pub struct Entries(Vec<(String, String)>);

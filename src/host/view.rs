@@ -46,6 +46,10 @@ pub fn changeable<'a>(
         }
         suspects.extend(search.suspects.drain(..).map(|suspect| (path, suspect)));
     }
+    // The usual case, which spares asking the directory services for the agent's groups.
+    if suspects.is_empty() {
+        return Ok(Vec::new());
+    }
     let owner_home = real_path(owner_home);
     let mut found = agent.acting(|| {
         let confirmed = suspects.into_iter().filter(|(_, (entry, needs))| {

@@ -7,13 +7,13 @@ use anyhow::Result;
 
 use crate::git::hooks::{FREQUENT, ORDINARY, SCAN_ONLY, thorough};
 use crate::host::files::Perms;
+use crate::host::git_config;
 use crate::host::text::shell_word;
 use crate::policy::template::fill;
 use crate::policy::{Context, Desired};
 use crate::profile::Problem;
 use crate::resource::hook_stubs::HookStubs;
 
-const SYSTEM_CONFIG: &str = "/etc/gitconfig";
 const DISPATCHER: &str = "provision-dispatch";
 /// Holds where git works from inside the git folder: in a bare repository, and to receive a push.
 const WHEN_RECEIVING: &str = "includeIf.gitdir:**/..path";
@@ -55,7 +55,7 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
             "A quicker way for a commit that has no other hook to run.",
         );
     }
-    out.git_value(SYSTEM_CONFIG, "core.hooksPath", &hooks.to_string_lossy(), why);
+    out.git_value(git_config::SYSTEM, "core.hooksPath", &hooks.to_string_lossy(), why);
     if let Some(earlier) = &earlier {
         out.note(format!(
             "The hooks in {}, the machine's hooksPath until now, still run.",
@@ -73,7 +73,7 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
     let quoted = thorough.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"");
     out.file(&config, Perms::root(0o644), format!("[core]\nhooksPath = \"{quoted}\"\n"), why);
     let why = "Bare repositories, and any that is receiving a push, use that longer list.";
-    out.git_value(SYSTEM_CONFIG, WHEN_RECEIVING, &config.to_string_lossy(), why);
+    out.git_value(git_config::SYSTEM, WHEN_RECEIVING, &config.to_string_lossy(), why);
     Ok(())
 }
 
@@ -84,10 +84,10 @@ fn is_foreign(hook: &Path) -> bool {
 
 /// The last hooksPath in the system config that is not ours, nor that of an earlier profile.
 fn earlier_hooks_path(cx: &Context) -> Result<Option<PathBuf>> {
-    let included = cx.facts.git_values(SYSTEM_CONFIG.as_ref(), "include.path")?;
+    let included = cx.facts.git_values(git_config::SYSTEM.as_ref(), "include.path")?;
     let mut paths = Vec::new();
     for file in
-        included.iter().map(|file| Path::new("/etc").join(file)).chain([SYSTEM_CONFIG.into()])
+        included.iter().map(|file| Path::new("/etc").join(file)).chain([git_config::SYSTEM.into()])
     {
         paths.extend(cx.facts.git_values(&file, "core.hooksPath")?.into_iter().map(PathBuf::from));
     }
