@@ -19,8 +19,7 @@ pub fn checks(cx: &Context) -> Vec<Check> {
     if !command::is_installed("git") {
         return vec![Check::unknown("git.hooks", "git is not installed", "provision apply")];
     }
-    let settings = policy::git::settings(cx);
-    [vec![hooks(cx), safe_directories(cx, &settings)], guarded(cx, &settings)].concat()
+    vec![hooks(cx), safe_directories(cx, &policy::git::settings(cx))]
 }
 
 /// An included file, or the owner's own config, can override the machine's hooksPath.
@@ -85,10 +84,14 @@ fn safe_directories(cx: &Context, settings: &Settings) -> Check {
     }
 }
 
-fn guarded(cx: &Context, settings: &Settings) -> Vec<Check> {
+pub fn repositories(cx: &Context) -> Vec<Check> {
+    if !command::is_installed("git") {
+        return Vec::new();
+    }
     if cx.owner.uid == 0 {
         return vec![Check::pass("git.guard", "root's git stops in every shared repository")];
     }
+    let settings = &policy::git::settings(cx);
     // The plan has usually just walked the tree.
     let in_tree =
         |tree: &Path| repositories_seen(tree).unwrap_or_else(|| guard::repositories(tree));

@@ -51,14 +51,16 @@ impl Check {
     }
 }
 
-/// Tries the walls. Most of the time goes on waiting for answers, so the groups run side by side.
-pub fn probe(cx: &Context) -> Vec<Check> {
-    let groups = [probes::checks, git::checks, gateway::checks, tools::checks];
+/// Tries the walls while `planning` runs. Most of a probe's time goes on waiting for answers.
+pub fn probe_during<T>(cx: &Context, planning: impl FnOnce() -> T) -> (T, Vec<Check>) {
     std::thread::scope(|scope| {
+        let groups = [probes::checks, git::checks, gateway::checks, tools::checks];
         let running = groups.map(|checks| scope.spawn(move || checks(cx)));
-        running
-            .into_iter()
-            .flat_map(|group| group.join().expect("a probe does not panic"))
-            .collect()
+        let plan = planning();
+        // These come after, since the plan's walk is what finds the repositories.
+        let repositories = git::repositories(cx);
+        let done = running.map(|group| group.join().expect("a probe does not panic"));
+        let [walls, git, gateway, tools] = done;
+        (plan, [walls, git, repositories, gateway, tools].concat())
     })
 }

@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use super::survey::{Survey, mention_interruption};
 use super::{FOUND_SOMETHING, ProfileOption, show, show_json};
 use crate::audit::{self, Check, Status};
-use crate::engine::{Lock, Reading};
+use crate::engine::Lock;
 use crate::render;
 
 const COULD_NOT_CHECK: u8 = 4;
@@ -46,11 +46,7 @@ pub fn checks(profile: Option<&Path>) -> Result<Vec<Check>> {
             "provision apply",
         )]);
     }
-    // Probes mostly wait, so they run while the trees are walked.
-    let (plan, probed) = std::thread::scope(|scope| {
-        let probing = scope.spawn(|| audit::probe(&survey.cx));
-        (survey.reading().and_then(Reading::plan), probing.join().expect("a probe does not panic"))
-    });
+    let (plan, probed) = audit::probe_during(&survey.cx, || survey.reading()?.plan());
     let mut checks =
         audit::drift::checks(&plan?, &survey.desired, &survey.ledger, render::plan::drift)?;
     checks.extend(probed);
