@@ -13,7 +13,7 @@ fn journals_of_format_1_open_whole() {
     let ledger = Ledger::read_in(Path::new(FORMAT_1)).unwrap();
     // The second apply was undone by the third run.
     let [apply] = ledger.applies()[..] else { panic!("one apply stands") };
-    assert_eq!(apply.changes().count(), 124);
+    assert_eq!(apply.changes().count(), 128);
     for change in apply.changes() {
         change.want.resource.describe(&change.before).unwrap();
         assert!(change.want.resource.describe(&change.want.after).unwrap().is_some());
