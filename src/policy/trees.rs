@@ -35,7 +35,7 @@ pub fn want(cx: &Context, out: &mut Desired) -> Result<()> {
     out.unit(unit(), fill!("trees/heal.service", program: cx.program)?, why);
     if cx.agents.iter().any(|agent| agent.settings.docker) {
         let why = "A container that mounts a tree may use it, whatever uid it runs as.";
-        out.file(RUNC, Perms::root(0o755), fill!("trees/runc", program: cx.program)?, why);
+        out.file(RUNC, Perms::root(0o755), fill!("trees/runc.sh.j2", program: cx.program)?, why);
     }
     Ok(())
 }
