@@ -91,9 +91,15 @@ mod tests {
 
     #[test]
     fn keys_and_env_files_look_secret_and_their_public_twins_do_not() {
-        for name in
-            [".env", ".env.production", "prod.env", "id_rsa_work", "server.key", "auth.json"]
-        {
+        for name in [
+            ".env",
+            ".env.production",
+            "prod.env",
+            "id_ed25519",
+            "id_rsa_work",
+            "server.key",
+            "auth.json",
+        ] {
             assert!(looks_secret(&trail(name)), "{name}");
         }
         for name in

@@ -144,6 +144,14 @@ proptest! {
     }
 
     #[test]
+    fn an_agent_that_is_not_listed_has_no_right_at_the_top(rule in rules(), found in entries(&IDS[..3])) {
+        let top = rule.shared(&found, Level::Top).unwrap();
+        for barred in rule.with_role(Role::KeptOut) {
+            prop_assert_eq!(rights(&top, barred.uid, STRANGER), 0);
+        }
+    }
+
+    #[test]
     fn an_agent_that_is_not_listed_cannot_enter(rule in rules(), mut found in entries(&IDS)) {
         found.shape = Shape::Folder;
         let top = rule.shared(&found, Level::Top).unwrap();
