@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{self as fs, Access, AtFlags, FileType, Gid, Mode, OFlags, Stat, Uid};
 use rustix::io::Errno;
+use rustix::process::{getgid, getuid};
 use serde::{Deserialize, Serialize};
 
 /// The most that we read of a config file.
@@ -26,6 +27,11 @@ pub struct Perms {
 impl Perms {
     pub const fn root(mode: u32) -> Self {
         Self { uid: 0, gid: 0, mode }
+    }
+
+    /// For a file of whoever runs this.
+    pub fn own(mode: u32) -> Self {
+        Self { uid: getuid().as_raw(), gid: getgid().as_raw(), mode }
     }
 
     pub fn of(stat: &Stat) -> Self {

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use jiff::{Timestamp, ZonedDateTime};
-use nix::unistd::{getgid, getuid};
 use serde::{Deserialize, Serialize};
 
 use super::messages::{Leftovers, Work};
@@ -154,8 +153,7 @@ impl Record {
     }
 
     fn save_as(&self, name: &str) -> Result<()> {
-        let perms = Perms { uid: getuid().as_raw(), gid: getgid().as_raw(), mode: 0o600 };
-        files::replace(&self.file(name), &serde_json::to_vec_pretty(self)?, perms)
+        files::replace(&self.file(name), &serde_json::to_vec_pretty(self)?, Perms::own(0o600))
             .with_context(|| format!("cannot write {}", self.file(name).display()))
     }
 

@@ -67,9 +67,8 @@ impl<'a> Trust<'a> {
         // NFS cannot lock a folder, and the file is still replaced whole.
         _ = turn.lock();
         let record = Record { format: FORMAT, repository: self.repository.clone(), ..change()? };
-        let (uid, gid) = (nix::unistd::getuid().as_raw(), nix::unistd::getgid().as_raw());
-        let (json, perms) = (serde_json::to_vec_pretty(&record)?, Perms { uid, gid, mode: 0o600 });
-        files::replace(&files::real_path(&self.file), &json, perms).with_context(cannot)
+        let json = serde_json::to_vec_pretty(&record)?;
+        files::replace(&files::real_path(&self.file), &json, Perms::own(0o600)).with_context(cannot)
     }
 
     /// What `repository` would run that the owner has not accepted.
