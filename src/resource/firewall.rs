@@ -48,10 +48,11 @@ impl Kind for Firewall {
     fn read(&self, facts: &Facts) -> Result<Option<Rules>> {
         let saved = table::saved_rules()?;
         let rules = saved.as_deref().unwrap_or_default();
-        let live = match facts.init == Init::Chroot || self.table == table::name() {
-            true => table::compare(facts.live_table(), rules)?,
+        let live = match facts.init {
+            Init::Chroot => Live::NotLoaded,
+            _ if self.table == table::name() => table::compare(facts.live_table(), rules)?,
             // A WSL distribution that was renamed.
-            false => table::compare(&table::listing(&self.table), rules)?,
+            _ => table::compare(&table::listing(&self.table), rules)?,
         };
         let exists = saved.is_some() || !matches!(live, Live::NotLoaded | Live::Unreadable);
         Ok(exists.then(|| Rules { text: saved.unwrap_or_default(), live }))
